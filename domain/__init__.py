@@ -1,0 +1,1 @@
+"""The scheduler itself: no I/O, no clock, no randomness."""

@@ -1,0 +1,1 @@
+"""Views made from the journal, and the stores that keep them."""

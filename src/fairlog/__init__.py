@@ -1,0 +1,1 @@
+"""An event-sourced scheduler for shared batch and GPU clusters."""

@@ -1,0 +1,1 @@
+"""The journal, its two stores, and the stream processor that writes it."""
