@@ -1,0 +1,1 @@
+"""The `fairlog` command: one module for each group of subcommands, loaded on demand."""

@@ -1,0 +1,62 @@
+"""Every subcommand, by name. Listing them here lets `--help` and start-up import none of them."""
+
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    target: str  # "module.function" under fairlog.cli, or "module.app" for a Typer group
+    summary: str
+
+
+SECTIONS: dict[str, dict[str, Entry]] = {
+    "Run the service": {
+        "demo": Entry("demo.demo", "Watch a few teams borrow, reclaim and preempt."),
+        "up": Entry("serve.up", "Run the whole service in one process."),
+        "processor": Entry("serve.processor", "Decide: events in from Kafka, decisions out."),
+        "projector": Entry("serve.projector", "Keep the views in Redis up to date."),
+        "api": Entry("serve.api", "Serve the HTTP API and the page."),
+        "worker": Entry("worker.worker", "Run the pods that are placed on this machine."),
+    },
+    "Configure": {
+        "apply": Entry("config.apply", "Create or replace queues, cohorts, flavors and nodes."),
+        "delete": Entry("config.delete", "Delete configuration objects or nodes."),
+        "validate": Entry("validate.validate", "Check manifests without a service."),
+        "import": Entry("importing.app", "Turn another scheduler's files into manifests."),
+        "cordon": Entry("nodes.cordon", "Place nothing more on a node."),
+        "uncordon": Entry("nodes.uncordon", "Let a node take work again."),
+        "drain": Entry("nodes.drain", "Cordon a node and evict what runs on it."),
+    },
+    "Workloads": {
+        "submit": Entry("submit.submit", "Submit a workload."),
+        "wait": Entry("follow.wait", "Wait until a workload is admitted or has ended."),
+        "cancel": Entry("workloads.cancel", "Withdraw a workload."),
+        "suspend": Entry("workloads.suspend", "Stop a workload and keep it out of line."),
+        "resume": Entry("workloads.resume", "Put a suspended workload back in line."),
+        "evict": Entry("workloads.evict", "Stop a workload and put it back in line."),
+        "set-priority": Entry("workloads.set_priority", "Change a workload's priority."),
+    },
+    "Report as an executor or a controller": {
+        "started": Entry("reports.started", "Report that a workload's pods are running."),
+        "stopped": Entry("reports.stopped", "Report that a workload has stopped, as told."),
+        "finish": Entry("reports.finish", "Report that a workload, or some of its pods, ended."),
+        "check": Entry("reports.check", "Report the result of an admission check."),
+        "publish": Entry("publish.publish", "Send a file of events."),
+    },
+    "Look": {
+        "get": Entry("get.get", "List queues, cohorts, workloads, nodes or pools."),
+        "watch": Entry("follow.watch", "Print decisions as they are made."),
+        "explain": Entry("explain.explain", "Say why a workload waits, or who preempted it."),
+        "usage": Entry("usage.usage", "Sum up resource-hours and waiting times."),
+        "schema": Entry("schema.schema", "Print the JSON Schemas of events and decisions."),
+    },
+    "Journals": {
+        "export": Entry("export.export", "Print a pool's journal."),
+        "restore": Entry("restore.restore", "Load an exported journal into a fresh store."),
+        "audit": Entry("audit.audit", "Decide a journal again and compare."),
+        "decide": Entry("decide.decide", "Run a file of events through the scheduler."),
+        "simulate": Entry("simulate.simulate", "Run a trace of jobs on a virtual clock."),
+        "whatif": Entry("whatif.whatif", "Run recorded history under other manifests."),
+    },
+}
+
+COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}

@@ -1,0 +1,121 @@
+"""The entry point: finds the chosen subcommand, imports it alone, and turns errors into a line."""
+
+import importlib
+import os
+import sys
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
+
+from fairlog.cli import exits
+from fairlog.cli.commands import COMMANDS, SECTIONS
+from fairlog.cli.text import printable
+from fairlog.domain.errors import FairlogError
+
+
+class LazyGroup(TyperGroup):
+    """Holds only names and summaries until a command is chosen.
+
+    Contexts and formatters are `Any` because Typer keeps their classes private.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for name, entry in COMMANDS.items():
+            self.add_command(TyperCommand(name, help=entry.summary))
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, load(name) if name else None, rest
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(n.ljust(width), e.summary) for n, e in section.items()])
+
+    def invoke(self, ctx: Any) -> None:
+        try:
+            try:
+                super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:
+            # Python flushes once more as it exits, and would complain of the same pipe.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(exits.BROKEN_PIPE) from None
+        except FairlogError as error:
+            _fail(str(error), exits.status_for(error))
+        except OSError as error:
+            _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _fail(message: str, status: int = exits.FAILED) -> NoReturn:
+    for line in message.splitlines():
+        print(f"error: {printable(line)}", file=sys.stderr)
+    raise typer.Exit(status)
+
+
+def load(name: str) -> Any:
+    """Import one subcommand and build its parser."""
+    module, attribute = COMMANDS[name].target.split(".")
+    target = getattr(importlib.import_module(f"fairlog.cli.{module}"), attribute)
+    holder = typer.Typer(add_completion=False, rich_markup_mode=None)
+    if isinstance(target, typer.Typer):
+        holder.add_typer(target, name=name)
+    else:
+        holder.command(name)(target)
+    command = typer.main.get_group(holder).commands[name]
+    _finish(command)
+    return command
+
+
+def _finish(command: Any) -> None:
+    """Give each option its FAIRLOG_* variable, and keep the help's examples as they are typed."""
+    for option in command.params:
+        if isinstance(option, TyperOption) and option.envvar is None:
+            flag = max(option.opts, key=len).lstrip("-")
+            option.envvar = "FAIRLOG_" + flag.upper().replace("-", "_")
+    paragraphs = (command.help or "").split("\n\n")
+    command.help = "\n\n".join(
+        f"\b\n{text}" if "\n  " in f"\n{text}" and "\b" not in text else text for text in paragraphs
+    )
+    for subcommand in getattr(command, "commands", {}).values():
+        _finish(subcommand)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("fairlog", version("fairlog"))
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=LazyGroup,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    # Rich's tracebacks can show local variables, tokens among them.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+@app.callback()
+def fairlog(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """An event-sourced scheduler for teams that share a batch or GPU cluster.
+
+    Start with `fairlog demo`. `fairlog COMMAND --help` has examples, and every option of a
+    command is also a variable: --url is FAIRLOG_URL.
+    """
+
+
+def main() -> None:
+    app(prog_name="fairlog")

@@ -1,0 +1,42 @@
+"""Options that several commands share. Use them as annotations: `url: Url = DEFAULT_URL`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DEFAULT_URL = "http://127.0.0.1:8080"
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+
+
+Url = Annotated[str, typer.Option("--url", metavar="URL", help="The service's HTTP address.")]
+PoolName = Annotated[str, typer.Option("--pool", metavar="NAME", help="The pool.")]
+Token = Annotated[
+    str | None,
+    typer.Option(
+        "--token",
+        metavar="TOKEN",
+        help="A bearer token. Prefer the variable: other users can see a command line.",
+    ),
+]
+Namespace = Annotated[
+    str, typer.Option("--namespace", "-n", metavar="NAME", help="The workload's namespace.")
+]
+Output = Annotated[
+    Format, typer.Option("--output", "-o", case_sensitive=False, help="How to print the result.")
+]
+JournalFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--journal",
+        metavar="FILE",
+        allow_dash=True,
+        help="Read this exported journal (- for standard input) instead of the service's.",
+    ),
+]
