@@ -1,0 +1,1 @@
+"""Real Kafka and Redis servers, and real processes, for tests and benchmarks."""
