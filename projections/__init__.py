@@ -1,1 +1,1 @@
-"""Views made from the journal, and the stores that keep them."""
+"""Views of the journal, and the stores that keep them."""

@@ -1,0 +1,179 @@
+"""What can be looked up about a pool. These are stored as JSON and served as they are.
+
+Amounts are Kubernetes quantities and times are RFC 3339. A key that has its default is left out.
+"""
+
+from enum import StrEnum
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+Item = TypeVar("Item")
+
+
+class View(Struct, rename="camel", omit_defaults=True, kw_only=True):
+    """The spelling that all views share."""
+
+
+class Page(View, Generic[Item], kw_only=True):
+    """Part of a list, as it stood after the journal entry `seq`.
+
+    While there is a `next`, pass it as `after` for more; a filtered page may be short or empty
+    before the end. `total` counts the whole list, where that is cheap to know.
+    """
+
+    seq: int
+    items: list[Item]
+    total: int | None = None
+    next: str | None = None
+
+
+class One(View, Generic[Item], kw_only=True):
+    """One object, as it stood after the journal entry `seq`."""
+
+    seq: int
+    item: Item
+
+
+class PoolView(View, kw_only=True):
+    """A pool's summary. Its `seq` is how far all its other views have come."""
+
+    name: str
+    seq: int
+    time: str
+    hash: str
+    fair_sharing: bool
+    queues: int
+    cohorts: int
+    nodes: int
+    workloads: dict[str, int]
+
+
+class QuotaView(View, kw_only=True):
+    """One resource of one flavor in a queue or cohort.
+
+    `own` is `nominal` plus, in a cohort, what its members lend upward. `usage` is that of all
+    admitted workloads at or below it, and `borrowed` is how far it draws on more than it owns.
+    """
+
+    flavor: str
+    resource: str
+    nominal: str
+    own: str
+    usage: str
+    borrowed: str
+    borrowing_limit: str | None = None
+    lending_limit: str | None = None
+
+
+class QuotaTimerView(View, kw_only=True):
+    """A queue or cohort is over its limit by `excess`, and work is preempted at `deadline`."""
+
+    since: str
+    deadline: str
+    excess: dict[str, dict[str, str]]
+
+
+class MemberView(View, kw_only=True):
+    """What queues and cohorts have in common. A cohort's counts are those of its whole tree."""
+
+    name: str
+    parent: str | None = None
+    weight: float
+    weighted_share: int
+    pending: int
+    running: int
+    quotas: list[QuotaView]
+    quota_timer: QuotaTimerView | None = None
+
+
+class QueueView(MemberView, kw_only=True):
+    """A ClusterQueue. `running` counts all that hold quota: reserved and stopping ones too."""
+
+    strategy: str
+    active: bool
+
+
+class CohortView(MemberView, kw_only=True):
+    """A Cohort, whether defined or only named."""
+
+
+class UsageSample(View, kw_only=True):
+    """Usage by flavor and resource at the end of the period that begins at `time`.
+
+    Periods in which nothing changed have no sample.
+    """
+
+    time: str
+    usage: dict[str, dict[str, str]]
+    pending: int
+    running: int
+
+
+class WorkloadState(StrEnum):
+    PENDING = "Pending"
+    RESERVED = "Reserved"
+    RUNNING = "Running"
+    STOPPING = "Stopping"
+    SUSPENDED = "Suspended"
+    ENDED = "Ended"
+
+
+class Step(View, kw_only=True):
+    """A decision about a workload, or a report from outside such as `WorkloadStarted`."""
+
+    seq: int
+    time: str
+    type: str
+    admission: int | None = None
+    reason: str | None = None
+    preemptor: str | None = None
+    message: str | None = None
+
+
+class WorkloadView(View, kw_only=True):
+    """A workload that is in the pool, or left it lately.
+
+    `podSets`, `assignment`, `labels` and `payload` are spelled as in `WorkloadAdmitted`, so that
+    an executor can catch up from views. `hold` is the assignment that is kept for a preemptor.
+    """
+
+    name: str
+    namespace: str
+    uid: str
+    state: WorkloadState
+    priority: int
+    created_at: str
+    pod_sets: list[Any]
+    history: list[Step]
+    queue: str | None = None
+    cluster_queue: str | None = None
+    admission: int = 0
+    admitted_at: str | None = None
+    started: bool = False
+    assignment: list[Any] | None = None
+    hold: list[Any] | None = None
+    checks: dict[str, str] = {}
+    reason: str | None = None
+    outcome: str | None = None
+    labels: dict[str, str] = {}
+    payload: Any = None
+
+
+class HoldView(View, kw_only=True):
+    """Room on a node that is kept for a preemptor until its victims have stopped."""
+
+    workload: str
+    pods: int
+    requests: dict[str, str]
+
+
+class NodeView(View, kw_only=True):
+    name: str
+    allocatable: dict[str, str]
+    used: dict[str, str]
+    pods: int
+    labels: dict[str, str] = {}
+    taints: list[Any] = []
+    unschedulable: bool = False
+    holds: list[HoldView] = []

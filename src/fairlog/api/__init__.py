@@ -1,0 +1,1 @@
+"""The HTTP API. `wire` and `routes` describe it, and need no aiohttp."""
