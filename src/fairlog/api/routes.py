@@ -8,6 +8,8 @@ from fairlog.api import wire
 from fairlog.projections import views
 from fairlog.projections.views import One, Page
 
+DEFAULT_PORT = 8470
+
 JSON = "application/json"
 JSON_LINES = "application/jsonl"
 EVENT_STREAM = "text/event-stream"
