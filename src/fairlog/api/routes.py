@@ -8,7 +8,7 @@ from fairlog.api import wire
 from fairlog.projections import views
 from fairlog.projections.views import One, Page
 
-DEFAULT_PORT = 8470
+DEFAULT_PORT = 8080
 
 JSON = "application/json"
 JSON_LINES = "application/jsonl"
