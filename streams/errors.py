@@ -1,0 +1,43 @@
+"""What can go wrong with a journal, or with the service that writes it."""
+
+from fairlog.domain.errors import FairlogError
+
+
+class Damaged(FairlogError):
+    """Stored bytes are not what was written: unreadable, edited, missing or out of order."""
+
+
+class NewerFormat(FairlogError):
+    def __init__(self, what: str, found: int, known: int) -> None:
+        super().__init__(
+            f"{what} has format version {found}, and this fairlog reads up to {known}: "
+            "upgrade fairlog"
+        )
+
+
+class NotFound(FairlogError):
+    """The journal has no such pool or entry."""
+
+
+class Unavailable(FairlogError):
+    """The event was not taken. It is safe to send again later."""
+
+
+class Overloaded(Unavailable):
+    """Too many events await their answer."""
+
+
+class DiskFull(Unavailable):
+    """The journal cannot grow."""
+
+
+class PoolPaused(Unavailable):
+    """One pool decides nothing until an operator mends it. The others go on."""
+
+
+class TimedOut(FairlogError):
+    """The event may yet be applied. Sending it again under `event_id` applies it at most once."""
+
+    def __init__(self, event_id: str | None) -> None:
+        super().__init__(f"no answer in time: send the event again with the id {event_id}")
+        self.event_id = event_id

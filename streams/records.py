@@ -1,0 +1,202 @@
+"""The journal record: one line of JSON, the same in SQLite, in Kafka and in an export.
+
+    {"version":1,"pool":…,"seq":…,"time":…,"policy":…,"event":…,"decisions":[…],"hash":"…"}
+
+`hash` comes last, and is the SHA-256 of the line's own bytes before it. Those include `prev`, the
+hash of the record before. A record is encoded once and never again, so a field that a later
+release adds cannot break an older chain.
+"""
+
+from hashlib import sha256
+
+import msgspec
+
+from fairlog.domain.decisions import Decision
+from fairlog.domain.events import Event
+from fairlog.domain.times import format_time, parse_time
+from fairlog.streams.errors import Damaged, NewerFormat
+
+VERSION = 1
+NO_HASH = "0" * 64
+"""The `prev` of a pool's first record."""
+
+_HASH_KEY = b',"hash":"'
+_SEAL_BYTES = len(_HASH_KEY) + len(NO_HASH) + len(b'"}')
+
+
+class Source(msgspec.Struct, frozen=True, gc=False):
+    """The Kafka record that an event came from."""
+
+    topic: str
+    partition: int
+    offset: int
+
+
+class Record(msgspec.Struct, gc=False):
+    """One entry of a pool's journal. Made by `seal` and `read_record` only."""
+
+    pool: str
+    seq: int
+    time: int
+    policy: int
+    source: Source | None
+    sender: str | None
+    event: Event
+    decisions: list[Decision]
+    prev: str
+    hash: str
+    data: bytes
+    """What is stored, and an export's line without its newline."""
+
+    def encoded_decisions(self) -> list[bytes]:
+        """Each decision's JSON, byte for byte as the journal has it."""
+        return [bytes(raw) for raw in _decode_decisions(self.data).decisions]
+
+
+class Head(msgspec.Struct, frozen=True, gc=False):
+    """Where a pool's chain ends."""
+
+    seq: int = 0
+    hash: str = NO_HASH
+
+
+class Heading(msgspec.Struct, gc=False):
+    """A record's place in its journal, for readers that need not decode the rest."""
+
+    version: int
+    pool: str
+    seq: int
+    prev: str = NO_HASH
+    hash: str = NO_HASH
+
+
+class _Stored(msgspec.Struct, gc=False, omit_defaults=True, kw_only=True):
+    version: int
+    pool: str
+    seq: int
+    time: str
+    policy: int
+    source: Source | None = None
+    sender: str | None = None
+    event: Event
+    decisions: list[Decision]
+    prev: str
+
+
+class _Decisions(msgspec.Struct, gc=False):
+    decisions: list[msgspec.Raw]
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(_Stored).decode
+_decode_heading = msgspec.json.Decoder(Heading).decode
+_decode_decisions = msgspec.json.Decoder(_Decisions).decode
+# What msgspec raises for bad JSON, for bad UTF-8 and for nesting without end.
+UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+def seal(
+    *,
+    pool: str,
+    seq: int,
+    time: int,
+    policy: int,
+    event: Event,
+    decisions: list[Decision],
+    prev: str,
+    source: Source | None = None,
+    sender: str | None = None,
+) -> Record:
+    """Encode an entry, and chain it to the record whose hash is `prev`."""
+    stored = _Stored(
+        version=VERSION,
+        pool=pool,
+        seq=seq,
+        time=format_time(time),
+        policy=policy,
+        source=source,
+        sender=sender,
+        event=event,
+        decisions=decisions,
+        prev=prev,
+    )
+    body = _encode(stored)[:-1]
+    digest = sha256(body).hexdigest()
+    data = b'%b%b%b"}' % (body, _HASH_KEY, digest.encode())
+    return Record(pool, seq, time, policy, source, sender, event, decisions, prev, digest, data)
+
+
+def read_record(data: bytes) -> Record:
+    """Decode stored bytes and verify their hash. Raises `Damaged` or `NewerFormat`."""
+    try:
+        stored = _decode(data)
+        time = parse_time(stored.time)
+    except (*UNDECODABLE, ValueError) as error:
+        raise Damaged(f"{_named(read_heading(data))} cannot be read: {error}") from None
+    digest = sha256(data[:-_SEAL_BYTES]).hexdigest()
+    if stored.version != VERSION or not _sealed_with(data, digest):
+        raise Damaged(f"{_named(read_heading(data))} does not match its hash: it was edited")
+    return Record(
+        stored.pool,
+        stored.seq,
+        time,
+        stored.policy,
+        stored.source,
+        stored.sender,
+        stored.event,
+        stored.decisions,
+        stored.prev,
+        digest,
+        data,
+    )
+
+
+def read_heading(data: bytes) -> Heading:
+    """Say whose record this is, without verifying it. Raises `Damaged` or `NewerFormat`."""
+    try:
+        heading = _decode_heading(data)
+    except UNDECODABLE as error:
+        _refuse_newer(data)
+        raise Damaged(f"not a journal record: {error}") from None
+    if heading.version > VERSION:
+        _refuse_newer(data)
+    return heading
+
+
+def is_intact(data: bytes) -> bool:
+    """Whether these bytes end with their own hash."""
+    return _sealed_with(data, sha256(data[:-_SEAL_BYTES]).hexdigest())
+
+
+def check_link(seq: int, digest: str, record: Record | Heading) -> None:
+    """Raise `Damaged` unless `record` comes straight after the entry `seq` with that hash."""
+    if record.seq != seq + 1:
+        raise Damaged(
+            f"pool {record.pool}: expected seq {seq + 1} and found seq {record.seq}: "
+            "a record was dropped, inserted or moved"
+        )
+    if record.prev != digest:
+        raise Damaged(
+            f"{_named(record)} does not chain to seq {seq}: one of the two was rewritten"
+        )
+
+
+def _sealed_with(data: bytes, digest: str) -> bool:
+    return data[-_SEAL_BYTES:] == b'%b%b"}' % (_HASH_KEY, digest.encode())
+
+
+def _refuse_newer(data: bytes) -> None:
+    try:
+        version = msgspec.json.decode(data, type=_Versioned).version
+    except UNDECODABLE:
+        return
+    if version > VERSION:
+        raise NewerFormat("the journal", version, VERSION)
+
+
+def _named(record: Record | Heading) -> str:
+    return f"pool {record.pool}: seq {record.seq}"

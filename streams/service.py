@@ -1,0 +1,53 @@
+"""What the HTTP API asks of a running scheduler, whether embedded or on Kafka."""
+
+from abc import ABC, abstractmethod
+
+import msgspec
+
+from fairlog.domain.pool import Pool
+from fairlog.streams.journal import Journal
+
+
+class Answer(msgspec.Struct, gc=False):
+    """What became of an event, once that is durable."""
+
+    seq: int
+    """Its entry; a duplicate's original entry; or 0, if it was refused a pool."""
+    decisions: list[bytes]
+    """Each one's JSON. A duplicate has none."""
+    id: str | None = None
+    """The event's own, or the one that it was given."""
+    duplicate: bool = False
+
+
+class Service(ABC):
+    journal: Journal
+
+    @abstractmethod
+    async def start(self) -> None:
+        """Open the store and recover. Raises `FairlogError` if that cannot be done."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Answer what can still be answered, and release everything."""
+
+    @abstractmethod
+    def unready(self) -> str | None:
+        """Why `publish` would fail now, or None."""
+
+    @abstractmethod
+    async def publish(self, pool: str, data: bytes, sender: str | None = None) -> Answer:
+        """Apply one event as it came over the wire, giving it an `id` if it has none.
+
+        Bad input is an answer, with `EventRejected`. Raises `Unavailable` (as `Overloaded`,
+        `DiskFull` or `PoolPaused` too) if the event was not taken, and `TimedOut` if that is
+        unknown.
+        """
+
+    @abstractmethod
+    async def replica(self, pool: str) -> Pool:
+        """The pool's live state, which has every event that `publish` has answered.
+
+        Read it or dry-run on it, and finish before the next `await`. Raises `NotFound` or
+        `Unavailable`.
+        """
