@@ -1,0 +1,41 @@
+"""The API versions, kinds and annotations that fairlog knows."""
+
+from fairlog.domain.manifests import schema
+
+KUEUE_V1 = "kueue.x-k8s.io/v1beta1"
+KUEUE = "kueue.x-k8s.io/v1beta2"
+CONFIG_V1 = "config.kueue.x-k8s.io/v1beta1"
+CONFIG = "config.kueue.x-k8s.io/v1beta2"
+FAIRLOG = "fairlog/v1"
+
+ALLOW_REQUIRED_NODE = "fairlog/allow-required-node"
+MIN_RUNTIME = "fairlog/min-runtime"
+QUOTA_PREEMPTION_DELAY = "fairlog/quota-preemption-delay"
+
+ANNOTATIONS = {
+    "ClusterQueue": (ALLOW_REQUIRED_NODE, MIN_RUNTIME, QUOTA_PREEMPTION_DELAY),
+    "Cohort": (MIN_RUNTIME, QUOTA_PREEMPTION_DELAY),
+}
+
+Versions = dict[str, type[schema.Manifest]]
+
+
+def _kueue(shape: type[schema.Manifest], older: type[schema.Manifest] | None = None) -> Versions:
+    return {KUEUE: shape, KUEUE_V1: older or shape}
+
+
+SHAPES: dict[str, Versions] = {
+    "ResourceFlavor": _kueue(schema.ResourceFlavor),
+    "ClusterQueue": _kueue(schema.ClusterQueue, schema.ClusterQueueV1),
+    "Cohort": _kueue(schema.Cohort),
+    "LocalQueue": _kueue(schema.LocalQueue),
+    "WorkloadPriorityClass": _kueue(schema.WorkloadPriorityClass),
+    "AdmissionCheck": _kueue(schema.AdmissionCheck, schema.AdmissionCheckV1),
+    "MultiKueueCluster": _kueue(schema.Inert),
+    "MultiKueueConfig": _kueue(schema.Inert),
+    "ProvisioningRequestConfig": _kueue(schema.Inert),
+    "Topology": _kueue(schema.Inert),
+    "Configuration": {CONFIG: schema.Configuration, CONFIG_V1: schema.ConfigurationV1},
+    "Namespace": {"v1": schema.Namespace},
+    "PoolSettings": {FAIRLOG: schema.PoolSettings},
+}
