@@ -1,16 +1,22 @@
-"""What every store of journals offers. SQLite and Kafka implement it."""
+"""What every store of journals offers.
+
+Records pass through as the bytes that were stored, in batches of bounded size. The reader decodes
+and verifies them (`records.read_record`, `replay.Replica.fold`), so that damage stops only the
+pool that has it, and an export costs no decoding.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+
+BATCH_BYTES = 256 * 1024
+"""About 10 ms of folding, so that a long replay shares its event loop."""
 
 
-class Journal(ABC):
-    """The committed records of all pools.
+class History(ABC):
+    """Journals to read: a file, or a store."""
 
-    Records pass through as the bytes that were stored, in batches of bounded size. The reader
-    decodes and verifies them (`records.read_record`, `replay.Replica.fold`), so that damage stops
-    only the pool that has it, and an export costs no decoding.
-    """
+    keep_checkpoint: Callable[[bytes], None] | None = None
+    """If set, it is given checkpoints of a long replay, each at the end of a batch just read."""
 
     @abstractmethod
     async def pools(self) -> list[str]:
@@ -21,19 +27,23 @@ class Journal(ABC):
         """A pool's records with a `seq` above `after`, in order, to where its journal ends now."""
 
     @abstractmethod
-    def follow(self, after: Mapping[str, int]) -> AsyncGenerator[tuple[str, list[bytes]], None]:
-        """Every pool's records above its `seq` in `after` (0 if absent), for ever.
-
-        A batch holds one pool's records, in order. Nothing is read ahead of a slow reader.
-        """
-
-    @abstractmethod
     def checkpoints(
         self, pool: str, *, seq: int | None = None, time: int | None = None
     ) -> AsyncGenerator[bytes, None]:
         """A pool's sealed checkpoints at or before `seq` and `time`, newest first.
 
         The reader stops at the first that is sound. Yielding none is always correct, only slow.
+        """
+
+
+class Journal(History):
+    """The committed records of all pools, in SQLite or in Kafka."""
+
+    @abstractmethod
+    def follow(self, after: Mapping[str, int]) -> AsyncGenerator[tuple[str, list[bytes]], None]:
+        """Every pool's records above its `seq` in `after` (0 if absent), for ever.
+
+        A batch holds one pool's records, in order. Nothing is read ahead of a slow reader.
         """
 
     @abstractmethod

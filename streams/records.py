@@ -12,13 +12,16 @@ from hashlib import sha256
 import msgspec
 
 from fairlog.domain.decisions import Decision
-from fairlog.domain.events import Event
-from fairlog.domain.times import format_time, parse_time
+from fairlog.domain.events import Event, Instant
+from fairlog.domain.times import to_datetime, to_micros
 from fairlog.streams.errors import Damaged, NewerFormat
 
 VERSION = 1
 NO_HASH = "0" * 64
 """The `prev` of a pool's first record."""
+
+MAX_RECORD_BYTES = 1_000_000_000
+"""SQLite stores no longer value."""
 
 _HASH_KEY = b',"hash":"'
 _SEAL_BYTES = len(_HASH_KEY) + len(NO_HASH) + len(b'"}')
@@ -53,13 +56,6 @@ class Record(msgspec.Struct, gc=False):
         return [bytes(raw) for raw in _decode_decisions(self.data).decisions]
 
 
-class Head(msgspec.Struct, frozen=True, gc=False):
-    """Where a pool's chain ends."""
-
-    seq: int = 0
-    hash: str = NO_HASH
-
-
 class Heading(msgspec.Struct, gc=False):
     """A record's place in its journal, for readers that need not decode the rest."""
 
@@ -74,7 +70,7 @@ class _Stored(msgspec.Struct, gc=False, omit_defaults=True, kw_only=True):
     version: int
     pool: str
     seq: int
-    time: str
+    time: Instant
     policy: int
     source: Source | None = None
     sender: str | None = None
@@ -116,7 +112,7 @@ def seal(
         version=VERSION,
         pool=pool,
         seq=seq,
-        time=format_time(time),
+        time=to_datetime(time),
         policy=policy,
         source=source,
         sender=sender,
@@ -134,8 +130,7 @@ def read_record(data: bytes) -> Record:
     """Decode stored bytes and verify their hash. Raises `Damaged` or `NewerFormat`."""
     try:
         stored = _decode(data)
-        time = parse_time(stored.time)
-    except (*UNDECODABLE, ValueError) as error:
+    except UNDECODABLE as error:
         raise Damaged(f"{_named(read_heading(data))} cannot be read: {error}") from None
     digest = sha256(data[:-_SEAL_BYTES]).hexdigest()
     if stored.version != VERSION or not _sealed_with(data, digest):
@@ -143,7 +138,7 @@ def read_record(data: bytes) -> Record:
     return Record(
         stored.pool,
         stored.seq,
-        time,
+        to_micros(stored.time),
         stored.policy,
         stored.source,
         stored.sender,
@@ -160,11 +155,18 @@ def read_heading(data: bytes) -> Heading:
     try:
         heading = _decode_heading(data)
     except UNDECODABLE as error:
-        _refuse_newer(data)
+        _refuse_newer(version_of(data))
         raise Damaged(f"not a journal record: {error}") from None
-    if heading.version > VERSION:
-        _refuse_newer(data)
+    _refuse_newer(heading.version)
     return heading
+
+
+def version_of(line: bytes) -> int:
+    """The `version` of a JSON object whose other keys may be of any shape, or 0."""
+    try:
+        return msgspec.json.decode(line, type=_Versioned).version
+    except UNDECODABLE:
+        return 0
 
 
 def is_intact(data: bytes) -> bool:
@@ -180,20 +182,14 @@ def check_link(seq: int, digest: str, record: Record | Heading) -> None:
             "a record was dropped, inserted or moved"
         )
     if record.prev != digest:
-        raise Damaged(
-            f"{_named(record)} does not chain to seq {seq}: one of the two was rewritten"
-        )
+        raise Damaged(f"{_named(record)} does not chain to seq {seq}: one of the two was rewritten")
 
 
 def _sealed_with(data: bytes, digest: str) -> bool:
     return data[-_SEAL_BYTES:] == b'%b%b"}' % (_HASH_KEY, digest.encode())
 
 
-def _refuse_newer(data: bytes) -> None:
-    try:
-        version = msgspec.json.decode(data, type=_Versioned).version
-    except UNDECODABLE:
-        return
+def _refuse_newer(version: int) -> None:
     if version > VERSION:
         raise NewerFormat("the journal", version, VERSION)
 

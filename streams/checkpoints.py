@@ -1,0 +1,56 @@
+"""A checkpoint: a pool's snapshot, in an envelope that says where in the journal it stands.
+
+    one line of JSON (the label) | the snapshot, deflated | SHA-256 of all before, 32 bytes
+
+The label's line and the checksum keep their places in every version, so that damage can be told
+from a newer format.
+"""
+
+import zlib
+from hashlib import sha256
+
+import msgspec
+
+from fairlog.streams.errors import Damaged, NewerFormat
+from fairlog.streams.records import UNDECODABLE, version_of
+
+VERSION = 1
+_CHECKSUM_BYTES = 32
+
+
+class Label(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    pool: str
+    seq: int
+    time: int
+    policy: int
+    hash: str
+    """Of the record at `seq`."""
+
+    def is_within(self, seq: int | None, time: int | None) -> bool:
+        return (seq is None or self.seq <= seq) and (time is None or self.time <= time)
+
+
+def seal(label: Label, snapshot: bytes) -> bytes:
+    # The fastest level: the pool decides nothing meanwhile.
+    body = b"%b\n%b" % (msgspec.json.encode(label), zlib.compress(snapshot, 1))
+    return body + sha256(body).digest()
+
+
+def unseal(sealed: bytes) -> tuple[Label, bytes]:
+    """The label and the snapshot. Raises `Damaged` or `NewerFormat`."""
+    body, checksum = sealed[:-_CHECKSUM_BYTES], sealed[-_CHECKSUM_BYTES:]
+    if sha256(body).digest() != checksum:
+        raise Damaged("a checkpoint does not match its checksum")
+    line, _, deflated = body.partition(b"\n")
+    if (version := version_of(line)) > VERSION:
+        raise NewerFormat("a checkpoint", version, VERSION)
+    return read_label(line), zlib.decompress(deflated)
+
+
+def read_label(sealed: bytes) -> Label:
+    """Where a checkpoint says that it stands, unverified. Its first line is enough."""
+    try:
+        return msgspec.json.decode(sealed.partition(b"\n")[0], type=Label)
+    except UNDECODABLE as error:
+        raise Damaged(f"a checkpoint's label cannot be read: {error}") from None

@@ -1,0 +1,112 @@
+"""The data folder: its lock, and the SQLite file with its schema and version."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from fairlog.domain.errors import FairlogError
+from fairlog.streams.errors import Damaged, DiskFull, NewerFormat, Unavailable
+
+VERSION = 1
+FILE_NAME = "journal.sqlite"
+
+_APPLICATION_ID = int.from_bytes(b"flog")
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE records (
+    position INTEGER PRIMARY KEY,
+    pool TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    UNIQUE (pool, seq)
+);
+CREATE TABLE pools (pool TEXT PRIMARY KEY, seq INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE checkpoints (
+    pool TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    PRIMARY KEY (pool, seq)
+);
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
+# A quota or a limit on file size comes as a failed write, where a full disk has its own code.
+_NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE}
+
+
+def lock(folder: Path) -> IO[str]:
+    """Make the folder this process's own, until the result is closed or the process ends."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    file = (folder / "lock").open("a+")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        with file:
+            file.seek(0)
+            owner = file.read().strip() or "unknown"
+        raise FairlogError(
+            f"{folder} is in use by another fairlog (process {owner}): "
+            "stop it, or choose another --data folder"
+        ) from None
+    try:
+        file.truncate(0)
+        os.write(file.fileno(), b"%d\n" % os.getpid())
+    except OSError:
+        pass  # the number only improves the message above, and a full disk has no room for it
+    return file
+
+
+def connect(folder: Path, *, writable: bool) -> sqlite3.Connection:
+    """Open the journal, which a writer creates if need be. A writer must hold the lock."""
+    path = folder / FILE_NAME
+    if not writable and not path.is_file():
+        raise FairlogError(f"{folder} is not a data folder: it has no {FILE_NAME}")
+    with translated(path):
+        uri = f"{path.resolve().as_uri()}?mode={'rwc' if writable else 'ro'}"
+        connection = sqlite3.connect(uri, uri=True, isolation_level=None)
+        try:
+            _prepare(connection, path, writable)
+        except BaseException:
+            connection.close()
+            raise
+    return connection
+
+
+def _prepare(connection: sqlite3.Connection, path: Path, writable: bool) -> None:
+    application, version, tables = connection.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != _APPLICATION_ID and (tables or not writable):
+        raise FairlogError(f"{path} is not a fairlog journal")
+    if version > VERSION:
+        raise NewerFormat(str(path), version, VERSION)
+    if writable:
+        # FULL syncs the log at every commit, and `fullfsync` makes macOS mean it.
+        connection.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+            "PRAGMA journal_size_limit = 67108864;"
+        )
+        if not tables:
+            connection.executescript(_SCHEMA)
+
+
+@contextmanager
+def translated(path: Path) -> Iterator[None]:
+    """Turn SQLite's errors into ours."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        code = getattr(error, "sqlite_errorcode", 0)
+        if code in _NO_ROOM:
+            raise DiskFull(f"{path} cannot grow ({error}): free some disk space") from None
+        if code & 0xFF in _DAMAGE:
+            raise Damaged(f"{path} is damaged ({error}): restore it from an export") from None
+        raise Unavailable(f"{path}: {error}") from None

@@ -1,0 +1,186 @@
+"""All pools' journals and checkpoints in one SQLite file.
+
+Every call runs on the event loop's own thread, and no statement stays open across an `await`.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from fairlog.domain.errors import FairlogError
+from fairlog.streams.checkpoints import read_label
+from fairlog.streams.embedded import database
+from fairlog.streams.errors import Damaged, Unavailable
+from fairlog.streams.journal import BATCH_BYTES, Journal
+from fairlog.streams.records import Record, read_heading
+
+log = logging.getLogger(__name__)
+
+_LAST = 2**63 - 1
+_POLL_SECONDS = 0.2
+_INSERT = "INSERT INTO records (pool, seq, data) VALUES (?, ?, ?)"
+_MOVE_HEAD = "INSERT OR REPLACE INTO pools VALUES (?, ?)"
+
+
+class SqliteJournal(Journal):
+    """One process may write. Any number may read beside it."""
+
+    def __init__(self, folder: Path, *, writable: bool = True) -> None:
+        self._path = folder / database.FILE_NAME
+        self._grown = asyncio.Event()
+        with ExitStack() as stack:
+            if writable:
+                stack.enter_context(database.lock(folder))
+                self.keep_checkpoint = self.save_checkpoint
+            self._db = stack.enter_context(closing(database.connect(folder, writable=writable)))
+            self._resources = stack.pop_all()
+
+    async def close(self) -> None:
+        self._resources.close()
+
+    def heads(self) -> dict[str, int]:
+        """Each pool's last `seq`."""
+        return dict(self._query("SELECT pool, seq FROM pools ORDER BY pool"))
+
+    async def pools(self) -> list[str]:
+        return list(self.heads())
+
+    async def read(self, pool: str, after: int = 0) -> AsyncGenerator[list[bytes], None]:
+        # The head is stored apart from the records, so that the loss of the last ones shows.
+        [(head,)] = self._query("SELECT seq FROM pools WHERE pool = ?", pool) or [(0,)]
+        while after < head:
+            rows = self._batch(
+                "SELECT seq, CAST(data AS BLOB) FROM records"
+                " WHERE pool = ? AND seq > ? AND seq <= ? ORDER BY seq",
+                (pool, after, head),
+            )
+            if not rows:
+                raise Damaged(f"pool {pool}: the records from seq {after + 1} to {head} are gone")
+            after = rows[-1][0]
+            yield [data for _, data in rows]
+            await asyncio.sleep(0)
+
+    async def follow(
+        self, after: Mapping[str, int]
+    ) -> AsyncGenerator[tuple[str, list[bytes]], None]:
+        after = dict(after)
+        position = self._first_unread(after) - 1
+        while True:
+            rows = self._batch(
+                "SELECT position, pool, seq, CAST(data AS BLOB) FROM records"
+                " WHERE position > ? ORDER BY position",
+                (position,),
+            )
+            if not rows:
+                await self._growth()
+                continue
+            position = rows[-1][0]
+            batches: dict[str, list[bytes]] = {}
+            for _, pool, seq, data in rows:
+                if seq > after.get(pool, 0):
+                    batches.setdefault(pool, []).append(data)
+            for batch in batches.items():
+                yield batch
+            await asyncio.sleep(0)
+
+    async def checkpoints(
+        self, pool: str, *, seq: int | None = None, time: int | None = None
+    ) -> AsyncGenerator[bytes, None]:
+        seq = _LAST if seq is None else min(seq, _LAST)
+        try:
+            while rows := self._query(
+                "SELECT seq, CAST(data AS BLOB) FROM checkpoints"
+                " WHERE pool = ? AND seq <= ? AND time <= ? ORDER BY seq DESC LIMIT 1",
+                *(pool, seq, _LAST if time is None else time),
+            ):
+                yield rows[0][1]
+                seq = rows[0][0] - 1
+        except Damaged as damage:
+            log.warning("pool %s: its checkpoints cannot be read: %s", pool, damage)
+
+    async def restore(self, records: Iterable[bytes]) -> None:
+        taken, heads = self.heads(), {}
+        with self._transaction():
+            for data in records:
+                heading = read_heading(data)
+                if heading.pool in taken:
+                    raise FairlogError(
+                        f"{self._path.parent} already has a journal of pool {heading.pool}: "
+                        "restore into a fresh folder"
+                    )
+                self._db.execute(_INSERT, (heading.pool, heading.seq, data))
+                heads[heading.pool] = heading.seq
+            self._db.executemany(_MOVE_HEAD, heads.items())
+
+    def append(self, records: Sequence[Record]) -> None:
+        """Make these durable, all or none. Raises `Unavailable` or `Damaged`."""
+        with self._transaction():
+            self._db.executemany(_INSERT, [(each.pool, each.seq, each.data) for each in records])
+            self._db.executemany(_MOVE_HEAD, {each.pool: each.seq for each in records}.items())
+        self._grown.set()
+        self._grown = asyncio.Event()
+
+    def save_checkpoint(self, sealed: bytes) -> None:
+        """Keep a checkpoint if there is room. Without it, recovery is slower and no worse."""
+        label = read_label(sealed)
+        try:
+            with self._transaction():
+                self._db.execute(
+                    "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?)",
+                    (label.pool, label.seq, label.time, sealed),
+                )
+        except (Unavailable, Damaged) as error:
+            log.warning("pool %s: no checkpoint at seq %d: %s", label.pool, label.seq, error)
+
+    def probe(self, size: int) -> None:
+        """Write this many bytes and drop them again. Raises as `append` would."""
+        # Moving the log into the file lets the log's space be used again.
+        with suppress(Unavailable):
+            self._query("PRAGMA wal_checkpoint")
+        with self._transaction():
+            self._db.execute(
+                "INSERT OR REPLACE INTO checkpoints VALUES ('', 0, 0, randomblob(?))", (size,)
+            )
+        with self._transaction():
+            self._db.execute("DELETE FROM checkpoints WHERE pool = ''")
+
+    def _first_unread(self, after: Mapping[str, int]) -> int:
+        """The position of the earliest record that a follower lacks, or the next to be written."""
+        [(first,)] = self._query("SELECT coalesce(max(position), 0) + 1 FROM records")
+        for pool in self.heads():
+            for (position,) in self._query(
+                "SELECT position FROM records WHERE pool = ? AND seq > ? ORDER BY seq LIMIT 1",
+                *(pool, min(after.get(pool, 0), _LAST)),
+            ):
+                first = min(first, position)
+        return int(first)
+
+    async def _growth(self) -> None:
+        # Only this process's writes set the event, so a reader beside the writer has to poll.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_POLL_SECONDS):
+                await self._grown.wait()
+
+    def _query(self, statement: str, *parameters: object) -> list[Any]:
+        with database.translated(self._path):
+            return self._db.execute(statement, parameters).fetchall()
+
+    def _batch(self, statement: str, parameters: Sequence[object]) -> list[Any]:
+        """The first rows of a query whose last column is a record."""
+        rows, size = [], 0
+        with database.translated(self._path), closing(self._db.cursor()) as cursor:
+            for row in cursor.execute(statement, parameters):
+                rows.append(row)
+                size += len(row[-1])
+                if size >= BATCH_BYTES:
+                    break
+        return rows
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with database.translated(self._path), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield

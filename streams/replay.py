@@ -1,0 +1,130 @@
+"""A pool's state at any entry of its journal: the nearest checkpoint, and the records after it."""
+
+import logging
+from contextlib import aclosing
+from typing import Self, TypeVar, overload
+
+from fairlog.domain import snapshot
+from fairlog.domain.pool import POLICY_VERSION, Pool
+from fairlog.streams import checkpoints
+from fairlog.streams.errors import Damaged, NotFound
+from fairlog.streams.journal import History
+from fairlog.streams.records import NO_HASH, Record, check_link, read_record
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_BYTES = 24 * 1024 * 1024
+"""The journal between two checkpoints: some 40,000 entries, or under a second of folding."""
+
+
+class Replica:
+    """A pool, and the end of the chain that it was folded from."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.pool = Pool(name)
+        self.head = NO_HASH
+        self.policy = POLICY_VERSION
+        self.tail_bytes = 0
+        self._snapshot_bytes = 0
+
+    @classmethod
+    def from_checkpoint(cls, sealed: bytes) -> Self:
+        """Raises `Damaged` or `NewerFormat`."""
+        label, state = checkpoints.unseal(sealed)
+        replica = cls(label.pool)
+        replica.pool = snapshot.load(state)
+        replica.head, replica.policy = label.hash, label.policy
+        replica._checkpointed(sealed, len(state))
+        return replica
+
+    def fold(self, record: Record) -> None:
+        """Apply the next record. Raises `Damaged`, and changes nothing, if it is not the next."""
+        if record.prev != self.head or record.seq != self.pool.seq + 1:
+            check_link(self.pool.seq, self.head, record)
+        self.pool.fold(record.event, record.time, record.decisions)
+        self.advance(record)
+
+    def advance(self, record: Record) -> None:
+        """Move the head to a record that the pool already has."""
+        self.head, self.policy = record.hash, record.policy
+        self.tail_bytes += len(record.data)
+
+    def checkpoint(self) -> bytes:
+        state = snapshot.dump(self.pool)
+        label = checkpoints.Label(
+            pool=self.name,
+            seq=self.pool.seq,
+            time=self.pool.clock,
+            policy=self.policy,
+            hash=self.head,
+        )
+        sealed = checkpoints.seal(label, state)
+        self._checkpointed(sealed, len(state))
+        return sealed
+
+    def checkpoints_behind(self) -> float:
+        """The tail since the last checkpoint, in intervals between checkpoints."""
+        # A large pool waits longer, which keeps the cost of its snapshots flat for each event.
+        return self.tail_bytes / max(CHECKPOINT_BYTES, 2 * self._snapshot_bytes)
+
+    def _checkpointed(self, sealed: bytes, snapshot_bytes: int) -> None:
+        self.tail_bytes, self._snapshot_bytes = 0, snapshot_bytes
+
+
+R = TypeVar("R", bound=Replica)
+
+
+@overload
+async def load(
+    history: History, pool: str, *, seq: int | None = None, time: int | None = None
+) -> Replica: ...
+@overload
+async def load(
+    history: History, pool: str, *, seq: int | None = None, time: int | None = None, kind: type[R]
+) -> R: ...
+async def load(
+    history: History,
+    pool: str,
+    *,
+    seq: int | None = None,
+    time: int | None = None,
+    kind: type[Replica] = Replica,
+) -> Replica:
+    """The pool just after the entry `seq`, or its last entry up to `time`, or as it is now.
+
+    A pool with no records is empty. Raises `NotFound` if the journal ends before `seq`.
+    """
+    replica = await _nearest_checkpoint(history, pool, seq, time, kind)
+    if replica.pool.seq != seq:
+        await _fold_tail(history, replica, seq, time)
+    if seq is not None and time is None and replica.pool.seq != seq:
+        raise NotFound(f"pool {pool} has no seq {seq}: its journal ends at {replica.pool.seq}")
+    return replica
+
+
+async def _nearest_checkpoint(
+    history: History, pool: str, seq: int | None, time: int | None, kind: type[R]
+) -> R:
+    async with aclosing(history.checkpoints(pool, seq=seq, time=time)) as candidates:
+        async for sealed in candidates:
+            try:
+                return kind.from_checkpoint(sealed)
+            except Damaged as damage:
+                log.warning("pool %s: %s; folding more of the journal instead", pool, damage)
+    return kind(pool)
+
+
+async def _fold_tail(history: History, replica: Replica, seq: int | None, time: int | None) -> None:
+    async with aclosing(history.read(replica.name, replica.pool.seq)) as batches:
+        async for batch in batches:
+            for data in batch:
+                record = read_record(data)
+                if time is not None and record.time > time:
+                    return
+                replica.fold(record)
+                if record.seq == seq:
+                    return
+            # Above 1, so that a stretch which has its checkpoint does not get a second one.
+            if history.keep_checkpoint and replica.checkpoints_behind() > 1.25:
+                history.keep_checkpoint(replica.checkpoint())
