@@ -24,15 +24,17 @@ def ignored_fields(raw: Manifest) -> list[str]:
     """The paths of such fields, misplaced and misspelt `fairlog/` annotations among them."""
     kind = raw["kind"]
     paths = [*_FIELDS.get(kind, ()), *CONTROLLER_SETTINGS.get(raw["apiVersion"], ())]
-    annotations = _lookup(raw, "metadata.annotations") or {}
-    return [path for path in paths if _lookup(raw, path) is not None] + [
+    annotations = lookup(raw, "metadata", "annotations") or {}
+    known = (kinds.POOL, *kinds.ANNOTATIONS.get(kind, ()))
+    return [path for path in paths if lookup(raw, *path.split(".")) is not None] + [
         f"metadata.annotations[{quoted(key)}]"
         for key in annotations
-        if str(key).startswith("fairlog/") and key not in kinds.ANNOTATIONS.get(kind, ())
+        if str(key).startswith("fairlog/") and key not in known
     ]
 
 
-def _lookup(data: Any, path: str) -> Any:
-    for key in path.split("."):
+def lookup(data: Any, *keys: str) -> Any:
+    """The value under these nested keys, or None."""
+    for key in keys:
         data = data.get(key) if isinstance(data, dict) else None
     return data

@@ -10,6 +10,7 @@ FAIRLOG = "fairlog/v1"
 
 ALLOW_REQUIRED_NODE = "fairlog/allow-required-node"
 MIN_RUNTIME = "fairlog/min-runtime"
+POOL = "fairlog/pool"  # read by whoever applies a file, on any kind
 QUOTA_PREEMPTION_DELAY = "fairlog/quota-preemption-delay"
 
 ANNOTATIONS = {
@@ -39,3 +40,7 @@ SHAPES: dict[str, Versions] = {
     "Namespace": {"v1": schema.Namespace},
     "PoolSettings": {FAIRLOG: schema.PoolSettings},
 }
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]

@@ -1,0 +1,154 @@
+"""A Kubernetes pod template to a pod set and a payload."""
+
+from collections import Counter
+from typing import Any
+
+from msgspec import field
+
+from fairlog.domain.errors import quoted
+from fairlog.domain.manifests.schema import Shape
+from fairlog.domain.manifests.shaping import Fault
+from fairlog.domain.pods import NodeSelectorTerm, PodSet, Toleration
+from fairlog.domain.quantity import Quantity, format_amount, parse_amount
+from fairlog.files.kubernetes import Excerpt
+
+
+class Resources(Shape):
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+    claims: Any = None
+
+
+class Variable(Excerpt):
+    name: str
+    value: str = ""
+    value_from: Any = None
+
+
+class Container(Excerpt):
+    image: str = ""
+    command: list[str] = []
+    args: list[str] = []
+    env: list[Variable] = []
+    env_from: Any = None
+    working_dir: str = ""
+    resources: Resources = field(default_factory=Resources)
+    restart_policy: str = ""
+
+
+class NodeSelector(Shape):
+    node_selector_terms: list[NodeSelectorTerm] = []
+
+
+class NodeAffinity(Shape):
+    required_during_scheduling_ignored_during_execution: NodeSelector | None = None
+    preferred_during_scheduling_ignored_during_execution: Any = None
+
+
+class Affinity(Shape):
+    node_affinity: NodeAffinity = field(default_factory=NodeAffinity)
+    pod_affinity: Any = None
+    pod_anti_affinity: Any = None
+
+
+class PodSpec(Excerpt):
+    containers: list[Container]
+    init_containers: list[Container] = []
+    resources: Resources = field(default_factory=Resources)
+    overhead: dict[str, Quantity] = {}
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = field(default_factory=Affinity)
+    tolerations: list[Toleration] = []
+    priority_class_name: str = ""
+    resource_claims: Any = None
+    topology_spread_constraints: Any = None
+
+
+class Template(Excerpt):
+    spec: PodSpec
+
+
+def pod_set(path: str, pod: PodSpec, name: str, count: int, min_count: int | None) -> PodSet:
+    """`path` is where the pod's spec stands in its manifest. Raises Fault."""
+    required = pod.affinity.node_affinity.required_during_scheduling_ignored_during_execution
+    return PodSet(
+        name=name,
+        count=count,
+        min_count=min_count,
+        requests={key: format_amount(key, value) for key, value in _requests(path, pod).items()},
+        node_selector=pod.node_selector,
+        node_affinity=required.node_selector_terms if required else [],
+        tolerations=pod.tolerations,
+        required_node=pod.node_name or None,
+    )
+
+
+def payload(pod: PodSpec) -> dict[str, Any] | None:
+    """What the pod's first container runs."""
+    if not pod.containers:
+        return None
+    main = pod.containers[0]
+    parts = {
+        "image": main.image,
+        # Without a command, the arguments are for an entry point that only the image knows.
+        "command" if main.command else "args": main.command + main.args,
+        "env": {item.name: item.value for item in main.env if item.value_from is None},
+        "workdir": main.working_dir,
+    }
+    return {key: value for key, value in parts.items() if value} or None
+
+
+def ignored_fields(path: str, pod: PodSpec) -> list[str]:
+    """What would sway Kubernetes' scheduler, or the pod's environment, and is left out."""
+    affinity, main = pod.affinity, next(iter(pod.containers), Container())
+    fields = {
+        "affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution": (
+            affinity.node_affinity.preferred_during_scheduling_ignored_during_execution
+        ),
+        "affinity.podAffinity": affinity.pod_affinity,
+        "affinity.podAntiAffinity": affinity.pod_anti_affinity,
+        "containers[0].envFrom": main.env_from,
+        "priorityClassName": pod.priority_class_name,
+        "resourceClaims": pod.resource_claims,
+        "topologySpreadConstraints": pod.topology_spread_constraints,
+    } | {f"containers[0].env[{n}].valueFrom": item.value_from for n, item in enumerate(main.env)}
+    return [f"{path}.{key}" for key, value in fields.items() if value]
+
+
+def _requests(path: str, pod: PodSpec) -> dict[str, int]:
+    """Kubernetes' own sum: the most that runs at once, while starting up or afterwards."""
+    running: Counter[str] = Counter()
+    peak: Counter[str] = Counter()
+    for place, container in enumerate(pod.init_containers):
+        asked = _asked(f"{path}.initContainers[{place}].resources", container.resources)
+        peak |= running + asked
+        if container.restart_policy == "Always":  # a sidecar, which stays
+            running += asked
+    for place, container in enumerate(pod.containers):
+        running.update(_asked(f"{path}.containers[{place}].resources", container.resources))
+    # `update` keeps a request of zero, which `+` and `|` drop, and which is still given a flavor.
+    total = Counter(
+        _amounts(f"{path}.resources.limits", pod.resources.limits)
+        | dict(running)
+        | dict(running | peak)
+        | _amounts(f"{path}.resources.requests", pod.resources.requests)
+    )
+    total.update(_amounts(f"{path}.overhead", pod.overhead))
+    return dict(total)
+
+
+def _asked(path: str, resources: Resources) -> Counter[str]:
+    """A limit stands in for a request that is left out."""
+    limits = _amounts(f"{path}.limits", resources.limits)
+    return Counter(limits | _amounts(f"{path}.requests", resources.requests))
+
+
+def _amounts(path: str, quantities: dict[str, Quantity]) -> dict[str, int]:
+    amounts = {}
+    for resource, quantity in quantities.items():
+        try:
+            amounts[resource] = parse_amount(resource, quantity)
+        except ValueError as error:
+            raise Fault(f"{path}[{quoted(resource)}]", str(error)) from None
+    return amounts

@@ -1,0 +1,63 @@
+"""Files tried on an empty pool, so that `validate` refuses just what a service would."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from fairlog.domain.decisions import EventRejected
+from fairlog.domain.events import DEFAULT_POOL, ConfigApplied, Part
+from fairlog.domain.manifests.shaping import Fault
+from fairlog.domain.pool import Pool
+from fairlog.domain.reading import read_event
+from fairlog.files.configuration import configuration_of, pool_of
+from fairlog.files.documents import Document, raise_faults, read_documents
+from fairlog.files.doubts import doubts
+from fairlog.files.workloads import is_workload, submission
+
+
+@dataclass
+class Verdict:
+    kinds: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
+
+
+def validate_files(paths: Sequence[Path]) -> Verdict:
+    """Raises FairlogError, with a line for each fault."""
+    marked: defaultdict[str | None, list[Document]] = defaultdict(list)
+    for document in read_documents(paths):
+        marked[pool_of(document)].append(document)
+    common = marked.pop(None, [])
+    verdict = Verdict()
+    for pool, documents in (marked or {None: []}).items():
+        _validate_pool(pool or DEFAULT_POOL, common + documents, verdict)
+    verdict.warnings = list(dict.fromkeys(verdict.warnings))
+    return verdict
+
+
+def _validate_pool(pool: str, documents: list[Document], verdict: Verdict) -> None:
+    found = configuration_of([each for each in documents if not is_workload(each)], pool)
+    verdict.kinds.update(raw["kind"] for raw in found.objects)
+    verdict.kinds.update("Node" for _ in found.nodes)
+    verdict.warnings += found.warnings + doubts(found.objects)
+    faults = _refusals(ConfigApplied(objects=found.objects)) if found.objects else []
+    faults += [f"Node {node.name!r}: {why}" for node in found.nodes for why in _refusals(node)]
+    for document in filter(is_workload, documents):
+        verdict.kinds[document.kind] += 1
+        try:
+            # Its queue can still be given as it is submitted, and its class may be in the pool.
+            event, remarks = submission(document, queue="default")
+        except Fault as fault:
+            faults.append(document.remark(fault))
+            continue
+        event.priority_class = None
+        faults += map(document.remark, _refusals(event))
+        verdict.warnings += remarks
+    raise_faults(faults)
+
+
+def _refusals(event: Part) -> list[str]:
+    decisions = Pool(DEFAULT_POOL).handle(read_event(msgspec.json.encode(event)), None)
+    return [each.message for each in decisions if isinstance(each, EventRejected)]

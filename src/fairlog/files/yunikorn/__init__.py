@@ -1,0 +1,1 @@
+"""A YuniKorn `queues.yaml` to manifests: `reading` takes it apart, and `writing` builds them."""
