@@ -1,0 +1,1 @@
+"""The journal in Kafka, and the Faust processor that writes it."""

@@ -1,0 +1,254 @@
+"""The one writer of a partition's journal: recover, then decide and commit in turns.
+
+There is one way to fail. After any error a transaction's outcome is unknown and memory may be
+ahead of the journal, so state, input and producer are all dropped and recovered again.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from aiokafka import TopicPartition
+
+from fairlog.domain.errors import FairlogError, Unreachable
+from fairlog.streams.errors import Damaged
+from fairlog.streams.kafka import reading, writing
+from fairlog.streams.kafka.bookmark import Bookmark
+from fairlog.streams.kafka.inbox import Inbox, Lane
+from fairlog.streams.kafka.recovery import Committed, recover
+from fairlog.streams.kafka.settings import KafkaSettings
+from fairlog.streams.kafka.turn import Turn
+from fairlog.streams.kafka.wire import INPUTS
+from fairlog.streams.recorder import Recorder
+from fairlog.streams.records import Record
+
+log = logging.getLogger(__name__)
+
+OnCommit = Callable[[list[Record], list[float]], None]
+"""Told of a transaction's records, and of each event's seconds from its receipt to the commit."""
+
+_TURN_SECONDS = 0.05
+_TURN_BYTES = 512 * 1024
+# Long enough for the heartbeat to tell a fenced owner that it has lost the partition, before
+# it would fence the new one in return.
+_RETRY_SECONDS = 1.5
+_LOOK_EVERY_BYTES = 256 * 1024
+# At a hand-over, folding a shorter tail is quicker than taking a snapshot.
+_WORTH_A_SNAPSHOT = 0.25
+
+
+@dataclass
+class Stats:
+    faults: int = 0
+    """Events on which the scheduler raised."""
+    recoveries: int = 0
+    """Times that a partition was recovered after an error."""
+    forwarded: int = 0
+    expired: int = 0
+    """Input offsets that Kafka deleted before they were read."""
+    snapshots: int = 0
+
+
+@dataclass
+class Shared:
+    """What the owners in one processor have in common."""
+
+    settings: KafkaSettings
+    partitions: int
+    probe: reading.Reader
+    """Asks where topics end, open transactions included. It never fetches."""
+    stats: Stats
+    on_commit: OnCommit | None
+    lanes: dict[TopicPartition, Lane] = field(default_factory=dict)
+    assigned: asyncio.Event = field(default_factory=asyncio.Event)
+    """Clear while the group rebalances."""
+
+
+class Owner:
+    def __init__(self, shared: Shared, partition: int) -> None:
+        self.partition = partition
+        self.term: Term | None = None
+        self.halted: str | None = None
+        self.wake = asyncio.Event()
+        self._shared = shared
+        self._stopping = False
+
+    def hand_over(self) -> None:
+        """Make `run` return after the open turn."""
+        self._stopping = True
+        self.wake.set()
+
+    async def run(self) -> None:
+        """Raises `FairlogError` for what another try cannot mend."""
+        while not self._stopping:
+            await self._shared.assigned.wait()
+            try:
+                await self._serve()
+                return
+            except Unreachable as error:
+                log.warning("partition %d: %s; recovering it", self.partition, error)
+            except Damaged as damage:
+                log.error("partition %d is halted: %s", self.partition, damage)
+                self.halted = str(damage)
+                return
+            except FairlogError:
+                raise
+            except Exception:
+                log.exception("partition %d failed; recovering it", self.partition)
+            self._shared.stats.recoveries += 1
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _serve(self) -> None:
+        shared, began = self._shared, time.monotonic()
+        async with writing.writer(shared.settings, f"partition-{self.partition}") as writer:
+            end = await shared.probe.end(shared.probe.place("journal", self.partition))
+            async with reading.reader(shared.settings) as reader:
+                state = await recover(reader, writer, self.partition, end)
+            term = self.term = Term(shared, writer, state)
+            try:
+                await term.begin()
+                if state.ledgers:
+                    took = time.monotonic() - began
+                    log.info("partition %d recovered in %.2f s", self.partition, took)
+                while not self._stopping:
+                    self.wake.clear()
+                    if not await term.step():
+                        await self._idle(term.deadline_ms())
+                    await shared.assigned.wait()
+                if state.snapshots_behind() > _WORTH_A_SNAPSHOT:
+                    await term.snapshot()
+            finally:
+                self.term = None
+                term.end()
+
+    async def _idle(self, deadline_ms: int | None) -> None:
+        # Bounded above because the wall clock can be set, and below because a deadline that is
+        # due may be waiting for input.
+        seconds = deadline_ms and min(1, max(0.005, (deadline_ms - _now_ms()) / 1000))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.wake.wait()
+
+
+class Term:
+    """An owner's work from one recovery to the next."""
+
+    def __init__(self, shared: Shared, writer: writing.Writer, state: Committed) -> None:
+        self.recorder = Recorder()
+        self.state = state
+        self._shared = shared
+        self._writer = writer
+        self._bookmark = Bookmark(state.progress, state.damaged)
+        self._inbox = Inbox(self._bookmark.start)
+        self._places = {role: shared.probe.place(role, state.partition) for role in INPUTS}
+        self._bytes_since_look = 0
+
+    async def begin(self) -> None:
+        for pool, why in self.state.damaged.items():
+            self.recorder.pause(pool, why)
+        turn = self._new_turn()
+        for ledger in self.state.ledgers.values():
+            if policy_change := self.recorder.adopt(ledger):
+                turn.add(policy_change)
+        self.state.ledgers = self.recorder.ledgers
+        for role, place in self._places.items():
+            self._shared.lanes[place] = self._inbox.lanes[role]
+        if turn.records:
+            await self._commit(turn)
+
+    def end(self) -> None:
+        for role, place in self._places.items():
+            if self._shared.lanes.get(place) is self._inbox.lanes[role]:
+                del self._shared.lanes[place]
+
+    def deadline_ms(self) -> int | None:
+        deadline = self.recorder.next_deadline()
+        return None if deadline is None else -(-deadline // 1000)
+
+    async def step(self) -> bool:
+        """Commit one turn, if there is anything to do."""
+        inbox, deadline_ms = self._inbox, self.deadline_ms()
+        await self._skip_expired()
+        overdue = deadline_ms is not None and inbox.barrier_ms < deadline_ms <= _now_ms()
+        if overdue or inbox.needs_barrier(deadline_ms):
+            await self._set_barrier()
+        turn, faults = self._new_turn(), self.recorder.faults
+        taken = self._take(turn, deadline_ms)
+        if inbox.caught_up and deadline_ms is not None and deadline_ms <= inbox.barrier_ms:
+            for record in self.recorder.tick(inbox.barrier_ms * 1000):
+                turn.add(record)
+        self._shared.stats.faults += self.recorder.faults - faults
+        if taken or turn.records:
+            await self._commit(turn)
+            return True
+        return inbox.needs_barrier(deadline_ms)
+
+    async def snapshot(self) -> None:
+        await self.state.snapshot(self._writer)
+        self._shared.stats.snapshots += 1
+
+    def _new_turn(self) -> Turn:
+        partition, partitions = self.state.partition, self._shared.partitions
+        return Turn(partition, partitions, self.recorder, self._inbox, self._bookmark)
+
+    def _take(self, turn: Turn, deadline_ms: int | None) -> bool:
+        until, taken = time.monotonic() + _TURN_SECONDS, False
+        for role, record in self._inbox.take(deadline_ms):
+            turn.take(role, record)
+            taken = True
+            if turn.bytes > _TURN_BYTES or time.monotonic() > until:
+                break
+        return taken
+
+    async def _set_barrier(self) -> None:
+        time_ms = max(_now_ms(), self._inbox.newest_ms)
+        ends = await self._shared.probe.ends(self._places.values())
+        self._inbox.set_barrier(time_ms, {role: ends[p] for role, p in self._places.items()})
+
+    async def _skip_expired(self) -> None:
+        for role, lane in self._inbox.lanes.items():
+            if not lane.lost:
+                continue
+            place = self._places[role]
+            beginning = await self._shared.probe.beginning(place)
+            if beginning > lane.position:
+                log.error(
+                    "input expired unread: offsets %d to %d of %s partition %d are gone; "
+                    "their events were never applied",
+                    *(lane.position, beginning - 1, place.topic, place.partition),
+                )
+                self._shared.stats.expired += beginning - lane.position
+            elif await self._shared.probe.end(place) < lane.position:
+                raise Damaged(
+                    f"{place.topic} ends before the offset {lane.position} that was read from it, "
+                    "so it was made again or cut: restore an export under a new --prefix"
+                )
+            lane.skip_to(max(beginning, lane.position))
+            await self._commit(self._new_turn())  # so that the alarm is raised once
+
+    async def _commit(self, turn: Turn) -> None:
+        state, shared = self.state, self._shared
+        progress, journal = turn.finish(), ("journal", state.partition)
+        first = (await self._writer.send(turn.messages))[journal]
+        if first != state.end:
+            # Only recovery reads the journal, and a snapshot would hide what was put there.
+            raise Unreachable(f"something else wrote to the journal at offset {state.end}")
+        await self._writer.commit()
+        state.progress = progress
+        state.end += len(turn.messages[journal]) + 1  # and the transaction's marker
+        shared.stats.forwarded += turn.forwarded
+        if shared.on_commit and turn.records:
+            now = time.time()
+            shared.on_commit(turn.records, [max(0, now - ms / 1000) for ms in turn.received_ms])
+        self._bytes_since_look += turn.bytes
+        if self._bytes_since_look > _LOOK_EVERY_BYTES:
+            self._bytes_since_look = 0
+            if state.snapshots_behind() >= 1:
+                await self.snapshot()
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000

@@ -1,0 +1,203 @@
+"""The Faust worker: a member of the group, with an `Owner` for each partition that it is given."""
+
+import asyncio
+import logging
+import tempfile
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any
+
+import faust
+from aiokafka import TopicPartition
+from faust.types import TP, Message
+
+from fairlog.domain.errors import Unreachable
+from fairlog.domain.pool import Pool
+from fairlog.streams.kafka import connection, internals, reading, topics
+from fairlog.streams.kafka.inbox import Fetched
+from fairlog.streams.kafka.owner import OnCommit, Owner, Shared, Stats, Term
+from fairlog.streams.kafka.settings import KafkaSettings
+from fairlog.streams.kafka.wire import INPUTS
+
+log = logging.getLogger(__name__)
+
+_FAUST_SETTINGS: dict[str, Any] = {
+    # The shortest session that a broker allows by default. A crash is noticed when it ends.
+    "broker_session_timeout": 6,
+    "broker_heartbeat_interval": 0.25,
+    "broker_rebalance_timeout": 10,
+    "broker_request_timeout": 15,
+    "stream_wait_empty": False,
+    "stream_recovery_delay": 0,
+    "topic_disable_leader": True,
+    "topic_allow_declare": False,
+    "web_enabled": False,
+    # Or a bare BROKER_URL, meant for another program, would count.
+    "env_prefix": "FAIRLOG_FAUST_",
+}
+_HAND_OVER_SECONDS = 15
+_LEAVE_SECONDS = 5
+_SURVEY_SECONDS = 2
+
+
+class _Unparsed(faust.Schema):
+    """The agent's events are whole batches, passed on as they are."""
+
+    def loads_key(self, app: Any, message: Message, **_: Any) -> Any:
+        return message.key
+
+    def loads_value(self, app: Any, message: Message, **_: Any) -> Any:
+        return message.value
+
+
+class Processor:
+    def __init__(self, settings: KafkaSettings, on_commit: OnCommit | None = None) -> None:
+        self.stats = Stats()
+        self._settings = settings
+        self._on_commit = on_commit
+        self._shared: Shared | None = None
+        self._owners: dict[int, tuple[Owner, asyncio.Task[None]]] = {}
+        self._ends: dict[TopicPartition, int] = {}
+        self._outage: str | None = None
+        self._failure: BaseException | None = None
+        self._ended = asyncio.Event()
+
+    def unready(self) -> str | None:
+        """Why it is not deciding for all the partitions that it was given, or None."""
+        if self._shared is None or not self._shared.assigned.is_set():
+            return self._outage or "waiting for Kafka to assign partitions"
+        owners = self._owners.values()
+        waiting = [str(owner.partition) for owner, _ in owners if not (owner.term or owner.halted)]
+        return self._outage or (f"recovering partitions {', '.join(waiting)}" if waiting else None)
+
+    def pools(self) -> dict[str, Pool]:
+        ledgers = (ledger for term in self._terms() for ledger in term.recorder.ledgers.values())
+        return {ledger.name: ledger.pool for ledger in ledgers}
+
+    def paused(self) -> dict[str, str]:
+        """Why, for each pool and each whole partition that waits for an operator."""
+        pools = {pool: why for term in self._terms() for pool, why in term.recorder.paused.items()}
+        return pools | {
+            f"partition {n}": o.halted for n, (o, _) in self._owners.items() if o.halted
+        }
+
+    def lag(self) -> dict[tuple[str, int], int]:
+        """The offsets not yet taken, by input topic and partition."""
+        lanes = self._shared.lanes if self._shared else {}
+        return {p: max(0, end - lanes[p].taken) for p, end in self._ends.items() if p in lanes}
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Decide until `stop` is set, then hand the partitions over. Raises `FairlogError`."""
+        partitions = await topics.prepare(self._settings)
+        async with reading.reader(self._settings, committed=False) as probe:
+            shared = Shared(self._settings, partitions, probe, self.stats, self._on_commit)
+            self._shared = shared
+            with tempfile.TemporaryDirectory(prefix="fairlog-faust-") as folder:
+                app = self._new_app(shared, folder)
+                jobs = [app.start(), self._watch(app), self._survey(app, shared)]
+                tasks = [self._spawn(job) for job in [*jobs, self._await_stop(stop)]]
+                try:
+                    await self._ended.wait()
+                    await self._hand_over()
+                finally:
+                    tasks += [task for _, task in self._owners.values()]
+                    for task in tasks:
+                        task.cancel()
+                    await asyncio.wait([asyncio.create_task(app.stop())], timeout=_LEAVE_SECONDS)
+                    await asyncio.wait(tasks)
+        if self._failure:
+            async with connection.talking(self._settings):  # for its one clear line
+                raise self._failure
+
+    def _new_app(self, shared: Shared, folder: str) -> faust.App:
+        settings = self._settings
+        app = internals.new_app(
+            settings.processor_group,
+            shared.lanes,
+            settings.client_options(),
+            datadir=folder,
+            **_FAUST_SETTINGS,
+        )
+        inputs = app.topic(*map(settings.topic, INPUTS), acks=False, schema=_Unparsed())
+
+        @app.agent(inputs, name="deliver")  # type: ignore[arg-type]
+        async def deliver(stream: faust.StreamT[Fetched]) -> AsyncIterator[None]:
+            async for event in stream.events():
+                self._deliver(shared, event.message.tp, event.value)
+                yield None
+
+        async def revoked(*_: Any, **__: Any) -> None:
+            shared.assigned.clear()
+
+        async def assigned(_: Any, places: set[TP], **__: Any) -> None:
+            self._assign(shared, places)
+
+        app.on_partitions_revoked.connect(revoked, weak=False)
+        app.on_partitions_assigned.connect(assigned, weak=False)
+        return app
+
+    def _deliver(self, shared: Shared, place: TP, fetched: Any) -> None:
+        if (lane := shared.lanes.get(place)) and place.partition in self._owners:
+            lane.receive(fetched)
+            self._owners[place.partition][0].wake.set()
+
+    def _assign(self, shared: Shared, places: set[TP]) -> None:
+        """A partition that comes back keeps its state. If another wrote meanwhile, it is fenced."""
+        mine = {place.partition for place in places}
+        for topic, partition in places:
+            whole = all((self._settings.topic(role), partition) in places for role in INPUTS)
+            if partition >= shared.partitions or not whole:
+                self._fail(topics.changed_partitions(topic, shared.partitions))
+        for partition in self._owners.keys() - mine:
+            self._owners.pop(partition)[1].cancel()
+        if not self._ended.is_set():
+            for partition in sorted(mine - self._owners.keys()):
+                owner = Owner(shared, partition)
+                self._owners[partition] = owner, self._spawn(owner.run())
+        log.info("assigned partitions %s", sorted(mine))
+        shared.assigned.set()
+
+    async def _hand_over(self) -> None:
+        serving = [task for owner, task in self._owners.values() if owner.term]
+        for owner, _ in self._owners.values():
+            owner.hand_over()
+        if serving and not self._failure and not self.unready():
+            await asyncio.wait(serving, timeout=_HAND_OVER_SECONDS)
+
+    async def _watch(self, app: faust.App) -> None:
+        while not app.crashed:
+            await internals.check_group(app)
+            await asyncio.sleep(1)
+        raise Unreachable(f"the Kafka consumer failed: {app.crash_reason!r}")
+
+    async def _survey(self, app: faust.App, shared: Shared) -> None:
+        """Measure the lag, publish it to the group, and notice an outage while idle."""
+        while True:
+            await asyncio.sleep(_SURVEY_SECONDS)
+            lanes = dict(shared.lanes)
+            try:
+                self._ends = await shared.probe.ends([shared.probe.place("journal", 0), *lanes])
+                self._outage = None
+            except Unreachable as error:
+                self._outage = str(error)
+                log.warning("%s", error)
+            await internals.commit_offsets(app, {p: lane.taken for p, lane in lanes.items()})
+
+    async def _await_stop(self, stop: asyncio.Event) -> None:
+        await stop.wait()
+        self._ended.set()
+
+    def _spawn(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def on_done(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()):
+                self._fail(error)
+
+        task = asyncio.create_task(job)
+        task.add_done_callback(on_done)
+        return task
+
+    def _fail(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+        self._ended.set()
+
+    def _terms(self) -> list[Term]:
+        return [owner.term for owner, _ in self._owners.values() if owner.term]

@@ -1,0 +1,104 @@
+"""A partition's pools, made again from their checkpoints and the journal after them."""
+
+import asyncio
+import logging
+from contextlib import aclosing
+
+from fairlog.streams.errors import Damaged, NewerFormat
+from fairlog.streams.kafka import snapshots, wire
+from fairlog.streams.kafka.reading import Reader
+from fairlog.streams.kafka.snapshots import Checkpoint, Index
+from fairlog.streams.kafka.writing import Writer
+from fairlog.streams.ledger import Ledger
+from fairlog.streams.records import read_record
+
+log = logging.getLogger(__name__)
+
+
+class Committed:
+    """What a partition's journal holds below the offset `end`."""
+
+    def __init__(self, partition: int, index: Index) -> None:
+        self.partition = partition
+        self.index = index
+        self.end = index.journal
+        self.progress = index.progress
+        self.ledgers: dict[str, Ledger] = {}
+        self.damaged: dict[str, str] = {}
+        """Why, by pool. These have no ledger."""
+
+    def snapshots_behind(self) -> float:
+        """The journal since the last snapshot, in intervals between snapshots."""
+        return sum(ledger.checkpoints_behind() for ledger in self.ledgers.values())
+
+    async def snapshot(self, writer: Writer) -> None:
+        checkpoints = {}
+        for name, ledger in self.ledgers.items():
+            if ledger.tail_bytes or ledger.pool.seq != self.index.newest_seq(name):
+                pool = ledger.pool
+                checkpoints[name] = Checkpoint(pool.seq, pool.clock, self.end, ledger.checkpoint())
+                await asyncio.sleep(0)
+        # Recovery must meet the damage again, so it never begins beyond it.
+        begin = self.index.journal if self.damaged else self.end
+        self.index = await snapshots.write(
+            writer, self.partition, self.index, checkpoints, begin, self.progress
+        )
+
+    def fold(self, pool: str, line: bytes) -> None:
+        if pool in self.damaged:
+            return
+        ledger = self.ledgers.get(pool) or self.ledgers.setdefault(pool, Ledger(pool))
+        try:
+            ledger.fold(read_record(line))
+        except NewerFormat:
+            raise
+        except Exception as error:
+            if not isinstance(error, Damaged):
+                log.exception("pool %s: seq %d cannot be folded", pool, ledger.pool.seq)
+            self.damaged[pool] = f"its journal is damaged, so restore an export ({error})"
+            del self.ledgers[pool]
+
+
+async def recover(reader: Reader, writer: Writer, partition: int, end: int) -> Committed:
+    """Read the journal up to `end`. `writer` must have fenced the last owner before that."""
+    state = Committed(partition, await snapshots.read_index(reader, partition))
+    place = reader.place("journal", partition)
+    if state.end > end:
+        raise Damaged(
+            f"{place.topic} partition {partition} ends before its snapshot: "
+            "restore an export under a new --prefix"
+        )
+    starts = {pool: await _load(reader, state, pool) for pool in state.index.pools}
+    first, last = min([state.end, *starts.values()]), max([state.end, *starts.values()])
+    async with aclosing(reader.entries(place, first, end)) as batches:
+        async for entries in batches:
+            for pool, data, offset in entries:
+                if pool is None:
+                    if isinstance(note := wire.read_note(data), wire.Progress):
+                        state.progress = note
+                elif offset >= starts.get(pool, 0):
+                    state.fold(pool, data)
+            # A restored journal has no snapshots along it yet.
+            if entries and entries[-1].offset >= last and state.snapshots_behind() > 1.5:
+                state.end = entries[-1].offset + 1
+                await state.snapshot(writer)
+            await asyncio.sleep(0)
+    state.end = end
+    return state
+
+
+async def _load(reader: Reader, state: Committed, pool: str) -> int:
+    """Open a pool's newest sound checkpoint. Returns the offset to fold its journal from."""
+    candidates = state.index.checkpoints(pool, None, None)
+    async with aclosing(snapshots.read_checkpoints(reader, state.partition, candidates)) as found:
+        async for stored, sealed in found:
+            try:
+                ledger = Ledger.from_checkpoint(sealed)
+                if (ledger.name, ledger.pool.seq) != (pool, stored.seq):
+                    raise Damaged("a checkpoint is not the one that its index names")
+            except Damaged as damage:
+                log.warning("pool %s: %s; folding more of the journal instead", pool, damage)
+            else:
+                state.ledgers[pool] = ledger
+                return state.index.start(pool, stored.seq)[1]
+    return 0
