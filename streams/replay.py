@@ -39,10 +39,16 @@ class Replica:
         return replica
 
     def fold(self, record: Record) -> None:
-        """Apply the next record. Raises `Damaged`, and changes nothing, if it is not the next."""
+        """Apply the next record. Raises `Damaged` if it is not the next, or cannot be applied."""
         if record.prev != self.head or record.seq != self.pool.seq + 1:
             check_link(self.pool.seq, self.head, record)
-        self.pool.fold(record.event, record.time, record.decisions)
+        try:
+            self.pool.fold(record.event, record.time, record.decisions)
+        except Exception as error:
+            raise Damaged(
+                f"pool {self.name}: seq {record.seq} does not follow from the entries before it "
+                f"({error!r})"
+            ) from error
         self.advance(record)
 
     def advance(self, record: Record) -> None:

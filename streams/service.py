@@ -7,6 +7,10 @@ import msgspec
 from fairlog.domain.pool import Pool
 from fairlog.streams.journal import Journal
 
+# Past either, `publish` refuses at once rather than let a queue grow.
+MAX_WAITING_EVENTS = 10_000
+MAX_WAITING_BYTES = 64 * 1024 * 1024
+
 
 class Answer(msgspec.Struct, gc=False):
     """What became of an event, once that is durable."""

@@ -26,12 +26,9 @@ from fairlog.streams.errors import Damaged, NotFound, Overloaded, PoolPaused, Un
 from fairlog.streams.ledger import Ledger
 from fairlog.streams.recorder import Duplicate, Outcome, Recorder
 from fairlog.streams.records import Record
-from fairlog.streams.service import Answer, Service
+from fairlog.streams.service import MAX_WAITING_BYTES, MAX_WAITING_EVENTS, Answer, Service
 
 log = logging.getLogger(__name__)
-
-MAX_WAITING_EVENTS = 10_000
-MAX_WAITING_BYTES = 64 * 1024 * 1024
 
 _TURN_SECONDS = 0.02
 _RETRY_SECONDS = 0.5

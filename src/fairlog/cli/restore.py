@@ -1,0 +1,93 @@
+"""`fairlog restore`: exported journals into a fresh data folder or Kafka."""
+
+import asyncio
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Annotated
+
+import typer
+
+from fairlog.cli.kafka_options import with_kafka
+from fairlog.cli.output import say
+from fairlog.cli.progress import progress
+from fairlog.cli.servers import DEFAULT_DATA
+from fairlog.streams import replay
+from fairlog.streams.embedded.journal import SqliteJournal
+from fairlog.streams.errors import Damaged, NotFound
+from fairlog.streams.files import stored_lines
+from fairlog.streams.journal import Journal
+from fairlog.streams.kafka.settings import KafkaSettings
+from fairlog.streams.lines import open_input
+from fairlog.streams.records import NO_HASH, check_link, read_record
+
+Heads = dict[str, tuple[int, str]]
+"""By pool, its last `seq` and hash."""
+
+
+@with_kafka
+def restore(
+    kafka: KafkaSettings | None,
+    exports: Annotated[
+        list[Path],
+        typer.Argument(metavar="EXPORT...", allow_dash=True, help="Files; - for standard input."),
+    ],
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help=f"The data folder to fill.  [default: {DEFAULT_DATA}]"),
+    ] = None,
+) -> None:
+    """Load exported journals into a data folder or Kafka, with the same seq and hashes.
+
+    Every chain is verified first, and all records are stored or none. The store must not have
+    those pools yet, and its service or processors must be stopped.
+
+    Examples:
+      fairlog restore default.jsonl --data new-folder
+      fairlog export | fairlog restore - --kafka localhost:9092
+    """
+    if kafka and data:
+        raise typer.BadParameter("give either it or --kafka", param_hint="--data")
+    # A copy, so that what is stored is what was verified, also from a pipe or a growing file.
+    with TemporaryFile() as verified:
+        heads: Heads = {}
+        for path in exports:
+            _verify(path, heads, verified)
+        verified.seek(0)
+        asyncio.run(_store(kafka, data or DEFAULT_DATA, (line[:-1] for line in verified)))
+    for pool, (seq, digest) in sorted(heads.items()):
+        say(f"pool {pool}: restored {seq:,} entries, head {digest}")
+
+
+def _verify(path: Path, heads: Heads, verified: IO[bytes]) -> None:
+    size = path.stat().st_size if path.is_file() else None
+    number = 0
+    with open_input(path) as stream, progress("verify", size) as advance:
+        for number, line in stored_lines(stream):
+            try:
+                record = read_record(line)
+                check_link(*heads.get(record.pool, (0, NO_HASH)), record)
+            except Damaged as error:
+                raise Damaged(f"{path}, line {number}: {error}; nothing was restored") from None
+            heads[record.pool] = record.seq, record.hash
+            advance(verified.write(line + b"\n"))
+    if not number:
+        raise NotFound(f"{path} has no records; nothing was restored")
+
+
+async def _store(kafka: KafkaSettings | None, folder: Path, records: Iterator[bytes]) -> None:
+    journal: Journal
+    if kafka:
+        from fairlog.streams.kafka.journal import KafkaJournal
+
+        journal = await KafkaJournal.open(kafka, create=True)
+    else:
+        journal = SqliteJournal(folder)
+    try:
+        await journal.restore(records)
+        if journal.keep_checkpoint:
+            # Folding leaves checkpoints along the way, which spares the first start.
+            for pool in await journal.pools():
+                await replay.load(journal, pool)
+    finally:
+        await journal.close()

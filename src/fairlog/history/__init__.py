@@ -1,0 +1,1 @@
+"""Questions that a journal answers after the fact."""
