@@ -1,0 +1,1 @@
+"""The live page: static files, which the API serves at `/`."""
