@@ -3,15 +3,22 @@
 Amounts are Kubernetes quantities and times are RFC 3339. A key that has its default is left out.
 """
 
+from datetime import datetime
 from enum import StrEnum
 from typing import Any, Generic, TypeVar
 
+import msgspec
 from msgspec import Struct
+
+from fairlog.domain.pods import Assignment, PodSet, Taint
 
 Item = TypeVar("Item")
 
+# Maps are sorted, so that a row's bytes do not depend on how the pool came by its state.
+encode_view = msgspec.json.Encoder(order="deterministic").encode
 
-class View(Struct, rename="camel", omit_defaults=True, kw_only=True):
+
+class View(Struct, rename="camel", omit_defaults=True, kw_only=True, gc=False):
     """The spelling that all views share."""
 
 
@@ -36,11 +43,14 @@ class One(View, Generic[Item], kw_only=True):
 
 
 class PoolView(View, kw_only=True):
-    """A pool's summary. Its `seq` is how far all its other views have come."""
+    """A pool's summary. Its `seq` is how far all its other views have come.
+
+    `workloads` counts them by state; of `Ended`, only those that are still kept.
+    """
 
     name: str
     seq: int
-    time: str
+    time: datetime
     hash: str
     fair_sharing: bool
     queues: int
@@ -69,8 +79,8 @@ class QuotaView(View, kw_only=True):
 class QuotaTimerView(View, kw_only=True):
     """A queue or cohort is over its limit by `excess`, and work is preempted at `deadline`."""
 
-    since: str
-    deadline: str
+    since: datetime
+    deadline: datetime
     excess: dict[str, dict[str, str]]
 
 
@@ -92,6 +102,7 @@ class QueueView(MemberView, kw_only=True):
 
     strategy: str
     active: bool
+    inactive_reason: str | None = None
 
 
 class CohortView(MemberView, kw_only=True):
@@ -99,12 +110,12 @@ class CohortView(MemberView, kw_only=True):
 
 
 class UsageSample(View, kw_only=True):
-    """Usage by flavor and resource at the end of the period that begins at `time`.
+    """Usage by flavor and resource from `time` until the next sample.
 
-    Periods in which nothing changed have no sample.
+    There is one for each ten seconds in which it changed, and a last one for now.
     """
 
-    time: str
+    time: datetime
     usage: dict[str, dict[str, str]]
     pending: int
     running: int
@@ -115,6 +126,7 @@ class WorkloadState(StrEnum):
     RESERVED = "Reserved"
     RUNNING = "Running"
     STOPPING = "Stopping"
+    DEFERRED = "Deferred"
     SUSPENDED = "Suspended"
     ENDED = "Ended"
 
@@ -123,7 +135,7 @@ class Step(View, kw_only=True):
     """A decision about a workload, or a report from outside such as `WorkloadStarted`."""
 
     seq: int
-    time: str
+    time: datetime
     type: str
     admission: int | None = None
     reason: str | None = None
@@ -136,6 +148,7 @@ class WorkloadView(View, kw_only=True):
 
     `podSets`, `assignment`, `labels` and `payload` are spelled as in `WorkloadAdmitted`, so that
     an executor can catch up from views. `hold` is the assignment that is kept for a preemptor.
+    `reason` says why it is stopping, set aside or ended, or why it is pending but in no line.
     """
 
     name: str
@@ -143,16 +156,16 @@ class WorkloadView(View, kw_only=True):
     uid: str
     state: WorkloadState
     priority: int
-    created_at: str
-    pod_sets: list[Any]
+    created_at: datetime
+    pod_sets: list[PodSet]
     history: list[Step]
     queue: str | None = None
     cluster_queue: str | None = None
     admission: int = 0
-    admitted_at: str | None = None
+    admitted_at: datetime | None = None
     started: bool = False
-    assignment: list[Any] | None = None
-    hold: list[Any] | None = None
+    assignment: Assignment | None = None
+    hold: Assignment | None = None
     checks: dict[str, str] = {}
     reason: str | None = None
     outcome: str | None = None
@@ -174,6 +187,6 @@ class NodeView(View, kw_only=True):
     used: dict[str, str]
     pods: int
     labels: dict[str, str] = {}
-    taints: list[Any] = []
+    taints: list[Taint] = []
     unschedulable: bool = False
     holds: list[HoldView] = []

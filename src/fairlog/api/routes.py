@@ -5,6 +5,8 @@ from typing import Any
 from urllib.parse import quote
 
 from fairlog.api import wire
+from fairlog.domain.decisions import Decision
+from fairlog.domain.events import Published
 from fairlog.projections import views
 from fairlog.projections.views import One, Page
 
@@ -38,10 +40,14 @@ WHOAMI = Route("GET", "/v1/whoami", "The caller's name and role", wire.Identity)
 POOLS = Route("GET", "/v1/pools", "All pools", list[views.PoolView])
 POOL = Route("GET", _POOL, "A pool's summary", views.PoolView)
 EVENTS = Route(
-    "POST", _POOL + "/events", "Publish an event and await its outcome", wire.Receipt, body=_Object
+    "POST",
+    _POOL + "/events",
+    "Publish an event and await its outcome",
+    wire.Receipt,
+    body=Published,
 )
 DRY_RUN = Route(
-    "POST", _POOL + "/dry-run", "What an event would cause now", wire.DryRun, body=_Object
+    "POST", _POOL + "/dry-run", "What an event would cause now", wire.DryRun, body=Published
 )
 MANIFESTS = Route("GET", _POOL + "/manifests", "The pool's configuration", wire.Manifests)
 QUEUES = Route("GET", _POOL + "/queues", "ClusterQueues", Page[views.QueueView], wire.PageQuery)
@@ -88,7 +94,7 @@ DECISION_STREAM = Route(
     "GET",
     _POOL + "/decisions/stream",
     "Decisions as server-sent events",
-    _Object,
+    Decision,
     wire.StreamQuery,
     media_type=EVENT_STREAM,
 )

@@ -9,7 +9,7 @@ from fairlog.projections.views import WorkloadState
 MAX_PAGE = 1000
 DEFAULT_PAGE = 200
 
-Seq = Annotated[int, Meta(ge=0, lt=2**63)]
+Seq = Annotated[int, Meta(ge=0, le=2**53)]
 Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE)]
 
 

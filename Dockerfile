@@ -1,0 +1,14 @@
+FROM python:3.13-slim AS build
+WORKDIR /source
+COPY . .
+RUN python -m venv /opt/fairlog && /opt/fairlog/bin/pip install --no-cache-dir .
+
+FROM python:3.13-slim
+COPY --from=build /opt/fairlog /opt/fairlog
+RUN useradd --system --uid 10001 --create-home --home-dir /var/lib/fairlog fairlog
+USER 10001
+WORKDIR /var/lib/fairlog
+ENV PATH=/opt/fairlog/bin:$PATH
+EXPOSE 8080
+ENTRYPOINT ["fairlog"]
+CMD ["--help"]

@@ -1,0 +1,125 @@
+"""The views of queues and cohorts."""
+
+from typing import Any
+
+from fairlog.domain.objects import Pair
+from fairlog.domain.quantity import format_amount
+from fairlog.domain.state.footprint import gone
+from fairlog.domain.state.queue import Queue
+from fairlog.domain.state.quota import Account, Member
+from fairlog.domain.state.state import Changes, State
+from fairlog.domain.times import to_datetime
+from fairlog.projections.samples import MemberKey
+from fairlog.projections.store import Table
+from fairlog.projections.views import CohortView, MemberView, QueueView, QuotaTimerView, QuotaView
+
+
+def _key(member: Member) -> MemberKey:
+    return Table.QUEUES if isinstance(member, Queue) else Table.COHORTS, member.name
+
+
+class Members:
+    """A cohort's totals are summed from its children's latest views, not from the whole tree."""
+
+    def __init__(self, state: State) -> None:
+        self.views: dict[MemberKey, MemberView] = {}
+        self._state = state
+        self._usage: dict[MemberKey, dict[Pair, int]] = {}
+
+    def update(self, changes: Changes) -> list[MemberKey]:
+        """Bring the views up to date, and say which are new, different or gone."""
+        state, changed = self._state, []
+        if changes.config:
+            touched = set(state.forest.members())
+            changed = list(self.views.keys() - {_key(member) for member in touched})
+            for key in changed:
+                del self.views[key], self._usage[key]
+        else:
+            touched = {member for name in changes.queues for member in state.queues[name].path}
+        timers = _timers(state) if touched else {}
+        for member in sorted(touched, key=lambda member: -len(member.path)):
+            view, key = self._view(member, timers.get(member)), _key(member)
+            if view != self.views.get(key):
+                self.views[key] = view
+                changed.append(key)
+        return changed
+
+    def _view(self, member: Member, timer: QuotaTimerView | None) -> MemberView:
+        usage = self._usage[_key(member)] = self._total_usage(member)
+        shared: dict[str, Any] = {
+            "name": member.name,
+            "parent": member.parent.name if member.parent else None,
+            "weight": float(member.spec.weight),
+            "weighted_share": member.weighted_share(),
+            "quotas": [_quota(a, usage.get(a.pair, 0)) for a in member.accounts_in_view()],
+            "quota_timer": timer,
+        }
+        if isinstance(member, Queue):
+            return QueueView(
+                **shared,
+                pending=member.pending_count(),
+                running=len(member.running) + len(member.stopping),
+                strategy="StrictFIFO" if member.spec.strict_fifo else "BestEffortFIFO",
+                active=not member.inactive,
+                inactive_reason=member.inactive,
+            )
+        children = [self.views[_key(child)] for child in member.children]
+        return CohortView(
+            **shared,
+            pending=sum(child.pending for child in children),
+            running=sum(child.running for child in children),
+        )
+
+    def _total_usage(self, member: Member) -> dict[Pair, int]:
+        """A cohort's own accounts leave out what its members use of the quota that they keep."""
+        if isinstance(member, Queue):
+            return {pair: account.use for pair, account in member.accounts.items() if account.use}
+        total: dict[Pair, int] = {}
+        for child in member.children:
+            for pair, amount in self._usage[_key(child)].items():
+                total[pair] = total.get(pair, 0) + amount
+        return total
+
+
+def _quota(account: Account, usage: int) -> QuotaView:
+    flavor, resource = account.pair
+    quota = account.member.spec.quotas.get(account.pair)
+
+    def limit(amount: int | None) -> str | None:
+        return None if amount is None else format_amount(resource, amount)
+
+    return QuotaView(
+        flavor=flavor,
+        resource=resource,
+        nominal=format_amount(resource, account.nominal),
+        own=format_amount(resource, account.own),
+        usage=format_amount(resource, usage),
+        borrowed=format_amount(resource, account.borrowed()),
+        borrowing_limit=limit(quota.borrowing_limit if quota else None),
+        lending_limit=limit(quota.lending_limit if quota else None),
+    )
+
+
+def _timers(state: State) -> dict[Member, QuotaTimerView]:
+    timers: dict[Member, QuotaTimerView] = {}
+    if not state.quota_timers:
+        return timers
+    # What has been told to stop already counts as freed.
+    with gone((workload.footprint for workload in state.stopping.values()), quota_only=True):
+        for key, start in state.quota_timers.items():
+            if member := state.forest.member(*key):
+                timers[member] = QuotaTimerView(
+                    since=to_datetime(start),
+                    deadline=to_datetime(start + member.spec.quota_preemption_delay),
+                    excess=_excess(member),
+                )
+    return timers
+
+
+def _excess(member: Member) -> dict[str, dict[str, str]]:
+    excess: dict[str, dict[str, str]] = {}
+    for account in member.accounts_in_view():
+        if amount := account.excess():
+            flavor, resource = account.pair
+            excess.setdefault(flavor, {})[resource] = format_amount(resource, amount)
+    return excess

@@ -1,0 +1,66 @@
+"""Changes that have not been written yet. What comes and goes meanwhile costs the store nothing."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from fairlog.projections.store import KEPT_DECISIONS, Change, Table
+from fairlog.projections.views import View, encode_view
+from fairlog.streams.records import Record
+
+
+class Delta:
+    """Entries to add to a sorted set, and to remove from it."""
+
+    def __init__(self) -> None:
+        self.added: set[str] = set()
+        self.removed: set[str] = set()
+
+    def replace(self, old: Iterable[str], new: Iterable[str]) -> None:
+        added, removed = self.added, self.removed
+        for entry in old:
+            if entry in added:
+                added.remove(entry)
+            else:
+                removed.add(entry)
+        for entry in new:
+            if entry in removed:
+                removed.remove(entry)
+            else:
+                added.add(entry)
+
+    def take(self) -> tuple[list[str], list[str]]:
+        taken = list(self.added), list(self.removed)
+        self.added, self.removed = set(), set()
+        return taken
+
+
+class PendingChange:
+    def __init__(self, before: bytes | None) -> None:
+        self.index = Delta()
+        self.samples = Delta()
+        self._before = before
+        self._rows: dict[tuple[Table, str], View | None] = {}
+        # Each has a decision at least, so these hold all that the store will keep.
+        self._deciding: deque[Record] = deque(maxlen=KEPT_DECISIONS)
+
+    def put(self, table: Table, name: str, view: View | None) -> None:
+        """Replace a row, or with None remove it."""
+        self._rows[table, name] = view
+
+    def add_decisions(self, record: Record) -> None:
+        self._deciding.append(record)
+
+    def take(self, summary: View) -> Change:
+        change = Change(self._before, encode_view(summary))
+        for (table, name), view in self._rows.items():
+            if view is None:
+                change.rows_removed.append((table, name))
+            else:
+                change.rows[table][name] = encode_view(view)
+        change.index, change.index_removed = self.index.take()
+        change.samples, change.samples_removed = self.samples.take()
+        decisions = [each for record in self._deciding for each in record.encoded_decisions()]
+        change.decisions = decisions[-KEPT_DECISIONS:]
+        self._before, self._rows = change.summary, {}
+        self._deciding.clear()
+        return change

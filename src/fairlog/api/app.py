@@ -1,0 +1,98 @@
+"""The HTTP API, put together. It is the same over an embedded service and over Kafka."""
+
+from collections.abc import Callable
+from functools import partial
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+
+from fairlog.api import guard, routes, wire
+from fairlog.api.access import Tokens
+from fairlog.api.answers import CALLER, answer, problem
+from fairlog.api.asking import Asking
+from fairlog.api.lookups import Lookups
+from fairlog.api.page import page_routes
+from fairlog.api.publishing import Publishing
+from fairlog.api.schemas import openapi
+from fairlog.api.streaming import Streams
+from fairlog.domain.limits import MAX_EVENT_BYTES
+from fairlog.projections.store import Table
+from fairlog.streams.service import Service
+
+# All else is the same for every installation, or says only whether it is up.
+_GUARDED = ("/v1/", "/metrics")
+
+
+def build_app(
+    service: Service, lookups: Lookups, tokens: Tokens, timed: Callable[[float], None]
+) -> web.Application:
+    def on_answer(pool: str, seq: int, seconds: float) -> None:
+        lookups.expect(pool, seq)
+        timed(seconds)
+
+    publishing, streams, asking = Publishing(service, on_answer), Streams(service), Asking(service)
+    # The router tries these in order, so the busiest comes first.
+    handlers: dict[routes.Route, Handler] = {
+        routes.EVENTS: publishing.event,
+        routes.DRY_RUN: publishing.dry_run,
+        routes.WHOAMI: _whoami,
+        routes.POOLS: lookups.pools,
+        routes.POOL: lookups.pool,
+        routes.QUEUES: partial(lookups.all, Table.QUEUES),
+        routes.QUEUE: partial(lookups.one, Table.QUEUES),
+        routes.QUEUE_USAGE: partial(lookups.usage, Table.QUEUES),
+        routes.LINE: lookups.line,
+        routes.COHORTS: partial(lookups.all, Table.COHORTS),
+        routes.COHORT: partial(lookups.one, Table.COHORTS),
+        routes.COHORT_USAGE: partial(lookups.usage, Table.COHORTS),
+        routes.WORKLOADS: lookups.workloads,
+        routes.WORKLOAD: partial(lookups.one, Table.WORKLOADS),
+        routes.NODES: partial(lookups.all, Table.NODES),
+        routes.NODE: partial(lookups.one, Table.NODES),
+        routes.DECISIONS: lookups.decisions,
+        routes.DECISION_STREAM: streams.decisions,
+        routes.JOURNAL: streams.journal,
+        routes.MANIFESTS: asking.manifests,
+    }
+
+    async def end_streams(_: web.Application) -> None:
+        streams.close()
+
+    app = web.Application(middlewares=[_door(tokens)], client_max_size=MAX_EVENT_BYTES + 1)
+    for route, handler in handlers.items():
+        app.router.add_route(route.method, route.template, handler)
+    app.add_routes([web.get("/openapi.json", _openapi), *page_routes()])
+    app.on_response_prepare.append(_add_headers)
+    app.on_shutdown.append(end_streams)
+    return app
+
+
+def _door(tokens: Tokens) -> Middleware:
+    @web.middleware
+    async def door(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            if not tokens:
+                request[CALLER] = guard.local_caller(request)
+            elif request.path.startswith(_GUARDED):
+                request[CALLER] = guard.bearer(request, tokens)
+            return await handler(request)
+        except Exception as error:
+            return problem(request, error)
+
+    return door
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers["Cache-Control"] = "no-store"
+    response.headers["X-Content-Type-Options"] = "nosniff"
+
+
+async def _whoami(request: web.Request) -> web.Response:
+    caller = request[CALLER]
+    return answer(
+        wire.Identity(name=caller.name, role=caller.role, namespaces=[*caller.namespaces])
+    )
+
+
+async def _openapi(_: web.Request) -> web.Response:
+    return answer(openapi())

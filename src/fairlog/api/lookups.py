@@ -1,0 +1,116 @@
+"""The routes that read views."""
+
+import asyncio
+import time
+
+from aiohttp import web
+
+from fairlog.api import wire
+from fairlog.api.answers import answer, pool_name, query
+from fairlog.projections.reader import Reader
+from fairlog.projections.store import Table
+from fairlog.streams.errors import Unavailable
+from fairlog.streams.journal import Journal
+
+PATIENCE_SECONDS = 5.0
+# Further behind than this the views are being made again, and would mislead.
+MOST_ENTRIES_BEHIND = 10_000
+_POLL_SECONDS = 0.01
+_LISTING_SECONDS = 10.0
+
+
+class Lookups:
+    def __init__(self, reader: Reader, journal: Journal) -> None:
+        self._reader = reader
+        self._journal = journal
+        self._expected: dict[str, int] = {}
+        self._shown: dict[str, int] = {}
+        self._journalled: list[str] = []
+        self._list_again_at = 0.0
+
+    def expect(self, pool: str, seq: int) -> None:
+        """Let reads wait for this entry, so that a caller sees what it has just written."""
+        if seq > self._expected.get(pool, 0):
+            self._expected[pool] = seq
+
+    async def _await_views(self, pool: str) -> None:
+        """Never show less than before: after a flush, an executor would see its work vanish."""
+        least = self._shown.get(pool, 0)
+        seq = await self._reader.seq(pool)
+        if not seq and not least and (pool in self._expected or await self._is_journalled(pool)):
+            least = 1
+        wanted = max(least, self._expected.get(pool, 0))
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while seq < wanted and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
+            seq = await self._reader.seq(pool)
+        if seq < max(least, wanted - MOST_ENTRIES_BEHIND):
+            raise Unavailable(
+                f"the views of pool {pool} have only reached seq {seq}; the projector is "
+                "catching up, or is not running"
+            )
+        if seq:
+            self._shown[pool] = max(seq, self._shown.get(pool, 0))
+
+    async def _is_journalled(self, pool: str) -> bool:
+        # Listing pools reads the journal's tail on Kafka, which is too dear for every request.
+        if time.monotonic() > self._list_again_at:
+            self._list_again_at = time.monotonic() + _LISTING_SECONDS
+            self._journalled = await self._journal.pools()
+        return pool in self._journalled
+
+    async def _pool(self, request: web.Request) -> str:
+        pool = pool_name(request)
+        await self._await_views(pool)
+        return pool
+
+    async def pools(self, request: web.Request) -> web.Response:
+        query(request, wire.Query)
+        shown = {pool.name: pool.seq for pool in await self._reader.pools()}
+        behind = [name for name, seq in self._expected.items() if shown.get(name, 0) < seq]
+        await asyncio.gather(*map(self._await_views, behind), return_exceptions=True)
+        return answer(await self._reader.pools())
+
+    async def pool(self, request: web.Request) -> web.Response:
+        query(request, wire.Query)
+        return answer(await self._reader.pool(await self._pool(request)))
+
+    async def all(self, table: Table, request: web.Request) -> web.Response:
+        asked, pool = query(request, wire.PageQuery), await self._pool(request)
+        return answer(await self._reader.all(pool, table, asked.after, asked.limit))
+
+    async def one(self, table: Table, request: web.Request) -> web.Response:
+        query(request, wire.Query)
+        name = row_name(request)
+        return answer(await self._reader.one(await self._pool(request), table, name))
+
+    async def usage(self, table: Table, request: web.Request) -> web.Response:
+        query(request, wire.Query)
+        name = row_name(request)
+        return answer(await self._reader.usage(await self._pool(request), table, name))
+
+    async def line(self, request: web.Request) -> web.Response:
+        asked, pool = query(request, wire.PageQuery), await self._pool(request)
+        return answer(await self._reader.line(pool, row_name(request), asked.after, asked.limit))
+
+    async def workloads(self, request: web.Request) -> web.Response:
+        asked = query(request, wire.WorkloadQuery)
+        page = await self._reader.workloads(
+            await self._pool(request),
+            namespace=asked.namespace,
+            queue=asked.queue,
+            state=asked.state,
+            node=asked.node,
+            after=asked.after,
+            limit=asked.limit,
+        )
+        return answer(page)
+
+    async def decisions(self, request: web.Request) -> web.Response:
+        asked = query(request, wire.RecentQuery)
+        return answer(await self._reader.decisions(await self._pool(request), asked.limit))
+
+
+def row_name(request: web.Request) -> str:
+    parts = request.match_info
+    return f"{parts['namespace']}/{parts['name']}" if "namespace" in parts else parts["name"]

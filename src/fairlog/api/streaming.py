@@ -1,0 +1,110 @@
+"""The routes whose answers are streams: decisions as they are made, and the journal."""
+
+import asyncio
+import logging
+import re
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from aiohttp import web
+
+from fairlog.api import routes, wire
+from fairlog.api.answers import Allowance, BadRequest, pool_name, query
+from fairlog.api.feed import Feed, Position
+from fairlog.domain.errors import FairlogError, quoted
+from fairlog.domain.events import DEFAULT_POOL
+from fairlog.projections.reader import NoSuchPool
+from fairlog.streams.errors import NotFound
+from fairlog.streams.service import Service
+
+log = logging.getLogger(__name__)
+
+MAX_WATCHERS = 4096
+MAX_EXPORTS = 16
+STALL_SECONDS = 60.0
+_WRITE_BYTES = 256 * 1024
+_POSITION = re.compile(r"(\d{1,18})|([^/]+)/([1-9]\d{0,17})/(\d{1,18})", re.ASCII)
+
+
+class Streams:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._feed = Feed(service)
+        self._watchers = Allowance("decision streams", MAX_WATCHERS)
+        self._exports = Allowance("exports", MAX_EXPORTS)
+
+    def close(self) -> None:
+        self._feed.close()
+
+    async def decisions(self, request: web.Request) -> web.StreamResponse:
+        pool, asked = pool_name(request), query(request, wire.StreamQuery)
+        after = request.headers.get("Last-Event-ID") or asked.after
+        position = _position(pool, after) if after else Position(await self._head(pool))
+        with self._watchers.take():
+            return await _send(request, routes.EVENT_STREAM, self._events(pool, position))
+
+    async def journal(self, request: web.Request) -> web.StreamResponse:
+        pool, asked = pool_name(request), query(request, wire.JournalQuery)
+        if pool != DEFAULT_POOL and pool not in await self._service.journal.pools():
+            raise NoSuchPool(pool)
+        with self._exports.take():
+            return await _send(request, routes.JSON_LINES, self._lines(pool, asked))
+
+    async def _head(self, pool: str) -> int:
+        """A pool that is yet to begin can be watched too."""
+        try:
+            return (await self._service.replica(pool)).seq
+        except NotFound:
+            return 0
+
+    async def _events(self, pool: str, position: Position) -> AsyncGenerator[bytes, None]:
+        # An id with no data is no event, but lets a reader resume even before the first one.
+        yield b": open\n\n" if position.decisions else b"id: %d\n\n" % position.seq
+        async with aclosing(self._feed.watch(pool, position)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    async def _lines(self, pool: str, asked: wire.JournalQuery) -> AsyncGenerator[bytes, None]:
+        left = None if asked.until is None else max(0, asked.until - asked.after)
+        async with aclosing(self._service.journal.read(pool, asked.after)) as batches:
+            async for batch in batches:
+                yield b"\n".join([*batch[:left], b""])
+                if left is not None and (left := left - len(batch)) <= 0:
+                    return
+
+
+def _position(pool: str, text: str) -> Position:
+    match = _POSITION.fullmatch(text)
+    if not match or match[2] not in (None, pool):
+        raise BadRequest(f"{quoted(text)} is neither a seq nor the id of a decision of pool {pool}")
+    return Position(int(match[1])) if match[1] else Position(int(match[3]) - 1, int(match[4]))
+
+
+async def _send(
+    request: web.Request, media_type: str, chunks: AsyncGenerator[bytes, None]
+) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"Content-Type": media_type, "X-Accel-Buffering": "no"})
+    async with aclosing(chunks):
+        # Until the headers have gone, a failure can still be a proper answer.
+        first = await anext(chunks, b"")
+        try:
+            await response.prepare(request)
+            await _write(response, first)
+            async for chunk in chunks:
+                await _write(response, chunk)
+        except Exception as error:
+            # A clean end would pass a cut export off as whole.
+            if request.transport:
+                request.transport.abort()
+            if not isinstance(error, TimeoutError | ConnectionError):
+                trace = not isinstance(error, FairlogError)
+                log.warning("a stream was cut: %s", error, exc_info=trace)
+    return response
+
+
+async def _write(response: web.StreamResponse, data: bytes) -> None:
+    for start in range(0, len(data), _WRITE_BYTES):
+        async with asyncio.timeout(STALL_SECONDS):
+            await response.write(data[start : start + _WRITE_BYTES])
+    # A write to a fast reader never waits, and the engine may share this loop.
+    await asyncio.sleep(0)

@@ -1,0 +1,160 @@
+"""`up`, `processor`, `projector` and `api`. Each imports only what it runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairlog.api.access import Tokens
+from fairlog.api.routes import DEFAULT_PORT
+from fairlog.cli.kafka_options import with_kafka
+from fairlog.cli.servers import DEFAULT_DATA, RedisUrl
+from fairlog.domain.errors import FairlogError
+from fairlog.service.logs import LogFormat, LogLevel, set_up_logs
+from fairlog.service.parts import Door
+from fairlog.service.running import run
+from fairlog.streams.kafka.settings import KafkaSettings
+
+LOOPBACK = "127.0.0.1"
+
+Host = Annotated[
+    str, typer.Option(metavar="ADDRESS", help="Where to listen. Beyond loopback it needs tokens.")
+]
+Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")]
+HealthHost = Annotated[
+    str, typer.Option("--host", metavar="ADDRESS", help="Where to serve health and metrics.")
+]
+TokenFile = Annotated[
+    Path | None, typer.Option("--tokens", metavar="FILE", help="Bearer tokens and their roles.")
+]
+AdminToken = Annotated[
+    str | None,
+    typer.Option(metavar="TOKEN", help="A token with the role admin. Prefer FAIRLOG_ADMIN_TOKEN."),
+]
+Style = Annotated[LogFormat, typer.Option(case_sensitive=False, help="How to write the log.")]
+Level = Annotated[LogLevel, typer.Option(case_sensitive=False, help="The least that is logged.")]
+
+
+@with_kafka
+def up(
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help=f"The embedded journal's folder. [default: {DEFAULT_DATA}]"
+        ),
+    ] = None,
+    host: Host = LOOPBACK,
+    port: Port = DEFAULT_PORT,
+    tokens: TokenFile = None,
+    admin_token: AdminToken = None,
+    redis: RedisUrl = None,
+    kafka: KafkaSettings | None = None,
+    log_format: Style = LogFormat.TEXT,
+    log_level: Level = LogLevel.INFO,
+) -> None:
+    """Run the whole service in one process: embedded, or on Kafka and Redis.
+
+    Examples:
+      fairlog up --data ./fairlog-data --port 8080
+      fairlog up --kafka 127.0.0.1:9092 --redis redis://127.0.0.1:6379
+    """
+    set_up_logs(log_format, log_level)
+    door = Door(host, port, Tokens(tokens, admin_token))
+    if kafka is None and not redis:
+        from fairlog.service.embedded import start_embedded
+
+        run(lambda process: start_embedded(process, data or DEFAULT_DATA, door))
+        return
+    if data:
+        raise FairlogError(
+            "--data is for an embedded journal; leave it out, or --kafka and --redis"
+        )
+    from fairlog.service.distributed import start_all
+
+    settings, url = _required_kafka(kafka), _required_redis(redis)
+    run(lambda process: start_all(process, settings, url, door))
+
+
+@with_kafka
+def processor(
+    kafka: KafkaSettings | None = None,
+    host: HealthHost = LOOPBACK,
+    port: Port = 0,
+    log_format: Style = LogFormat.TEXT,
+    log_level: Level = LogLevel.INFO,
+) -> None:
+    """Decide: events in from Kafka, journal and decisions out. Run any number.
+
+    Examples:
+      fairlog processor --kafka 127.0.0.1:9092 --port 8081
+    """
+    from fairlog.service.distributed import start_lone_processor
+
+    set_up_logs(log_format, log_level)
+    settings = _required_kafka(kafka)
+    run(lambda process: start_lone_processor(process, settings, host, port))
+
+
+@with_kafka
+def projector(
+    redis: RedisUrl = None,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="First remove the views, to make them again.")
+    ] = False,
+    once: Annotated[
+        bool, typer.Option("--once", help="Exit when the views have reached the journal's end.")
+    ] = False,
+    kafka: KafkaSettings | None = None,
+    host: HealthHost = LOOPBACK,
+    port: Port = 0,
+    log_format: Style = LogFormat.TEXT,
+    log_level: Level = LogLevel.INFO,
+) -> None:
+    """Keep the views in Redis up to date with the journal.
+
+    Examples:
+      fairlog projector --kafka 127.0.0.1:9092 --redis redis://127.0.0.1:6379 --port 8082
+      fairlog projector --rebuild --once
+    """
+    from fairlog.service.distributed import start_lone_projector
+
+    set_up_logs(log_format, log_level)
+    settings, url = _required_kafka(kafka), _required_redis(redis)
+    run(lambda p: start_lone_projector(p, settings, url, host, port, rebuild=rebuild, once=once))
+
+
+@with_kafka
+def api(
+    host: Host = LOOPBACK,
+    port: Port = DEFAULT_PORT,
+    tokens: TokenFile = None,
+    admin_token: AdminToken = None,
+    redis: RedisUrl = None,
+    kafka: KafkaSettings | None = None,
+    log_format: Style = LogFormat.TEXT,
+    log_level: Level = LogLevel.INFO,
+) -> None:
+    """Serve the HTTP API and the page, over Kafka and Redis. Run any number.
+
+    Examples:
+      fairlog api --kafka 127.0.0.1:9092 --redis redis://127.0.0.1:6379
+      fairlog api --host 0.0.0.0 --tokens tokens.yaml
+    """
+    from fairlog.service.distributed import start_lone_api
+
+    set_up_logs(log_format, log_level)
+    door = Door(host, port, Tokens(tokens, admin_token))
+    settings, url = _required_kafka(kafka), _required_redis(redis)
+    run(lambda process: start_lone_api(process, settings, url, door))
+
+
+def _required_kafka(kafka: KafkaSettings | None) -> KafkaSettings:
+    if kafka is None:
+        raise FairlogError("name Kafka with --kafka HOST:PORT or FAIRLOG_KAFKA")
+    return kafka
+
+
+def _required_redis(url: str | None) -> str:
+    if not url:
+        raise FairlogError("name Redis with --redis redis://HOST:PORT or FAIRLOG_REDIS")
+    return url

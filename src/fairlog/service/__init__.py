@@ -1,0 +1,1 @@
+"""The running processes: their wiring, health, metrics and logs."""

@@ -1,0 +1,41 @@
+"""The whole service in one process, over a data folder."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from fairlog.api.lookups import Lookups
+from fairlog.projections.memory import MemoryStore
+from fairlog.projections.reader import Reader
+from fairlog.service.metrics import engine_readings
+from fairlog.service.parts import Door, start_api, start_projector
+from fairlog.service.process import Process
+from fairlog.service.view_cache import ViewCache
+from fairlog.streams.embedded.service import EmbeddedService
+
+
+async def start_embedded(process: Process, data: Path, door: Door) -> str:
+    service = EmbeddedService(data)
+    await service.start()
+    process.push_async_callback(service.close)
+    recorder, journal = service.recorder, service.journal
+    process.metrics.add(lambda: engine_readings(journal.heads(), recorder.paused, recorder.faults))
+
+    store = MemoryStore()
+    cache = ViewCache(data, store)
+    await cache.load()
+    process.push_async_callback(cache.save)
+    process.start(cache.keep_saving())
+    start_projector(process, journal, store)
+
+    lookups = Lookups(Reader(store), journal)
+    for pool, seq in journal.heads().items():
+        lookups.expect(pool, seq)
+    return await start_api(process, service, lookups, door, process.metrics.event_latency())
+
+
+@asynccontextmanager
+async def serve_embedded(data: Path, port: int = 0) -> AsyncIterator[str]:
+    """Run it in this event loop, on loopback, and give its URL. Port 0 takes a free one."""
+    async with Process() as process:
+        yield await start_embedded(process, data, Door(port=port))
