@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+AFTER_DASHES = "fairlog.after_dashes"
+"""The key, in a context's `meta`, of the words that followed `--`."""
+
 
 class Entry(NamedTuple):
     target: str  # "module.function" under fairlog.cli, or "module.app" for a Typer group

@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from fairlog.cli import exits
-from fairlog.cli.commands import COMMANDS, SECTIONS
+from fairlog.cli.commands import AFTER_DASHES, COMMANDS, SECTIONS
 from fairlog.cli.text import printable
 from fairlog.domain.errors import FairlogError
 
@@ -27,6 +27,8 @@ class LazyGroup(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, _, rest = super().resolve_command(ctx, args)
+        # The parser drops `--`, and `submit` must know which words came after it.
+        ctx.meta[AFTER_DASHES] = rest[rest.index("--") + 1 :] if "--" in rest else []
         return name, load(name) if name else None, rest
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-DEFAULT_URL = "http://127.0.0.1:8080"
+from fairlog.client import DEFAULT_URL as DEFAULT_URL
 
 
 class Format(StrEnum):

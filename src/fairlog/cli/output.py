@@ -17,8 +17,12 @@ def say(line: str) -> None:
     print(printable(line))
 
 
+def note(line: str) -> None:
+    print(printable(line), file=sys.stderr)
+
+
 def warn(message: str) -> None:
-    print(f"warning: {printable(message)}", file=sys.stderr)
+    note(f"warning: {message}")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -36,9 +40,21 @@ def _cell(value: object) -> str:
 
 def print_data(data: object, output: Format) -> None:
     """Print whatever msgspec can encode, as YAML if that was asked for, or else as JSON."""
-    # Through JSON, so that both forms hold the same values, raw payloads included.
-    plain = msgspec.json.decode(msgspec.json.encode(data))
     if output is Format.YAML:
-        sys.stdout.write(msgspec.yaml.encode(plain).decode())
+        sys.stdout.write(msgspec.yaml.encode(_plain(data)).decode())
     else:
-        print(json.dumps(plain, indent=2))  # escapes all that is not printable ASCII
+        print(json.dumps(_plain(data), indent=2))
+
+
+def print_item(data: object, output: Format) -> None:
+    """Print one of a stream: a YAML document, or a line of JSON."""
+    if output is Format.YAML:
+        print("---")
+        print_data(data, output)
+    else:
+        print(json.dumps(_plain(data), separators=(",", ":")))
+
+
+def _plain(data: object) -> object:
+    # For `json`, which unlike msgspec escapes every character that a terminal might obey.
+    return msgspec.json.decode(msgspec.json.encode(data))

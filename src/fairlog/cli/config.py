@@ -1,0 +1,136 @@
+"""`fairlog apply` and `fairlog delete`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import typer
+
+from fairlog.cli.options import Format, Namespace, Output
+from fairlog.cli.output import warn
+from fairlog.cli.sending import DryRun, send, show, with_client
+from fairlog.cli.validate import Files
+from fairlog.client.blocking import Client
+from fairlog.client.outgoing import applying, together
+from fairlog.client.results import Receipt
+from fairlog.domain.errors import FairlogError, quoted
+from fairlog.domain.events import DEFAULT_NAMESPACE, ConfigDeleted, NodeRemoved, Part
+from fairlog.domain.manifests.kinds import SHAPES
+from fairlog.files.configuration import ConfigFiles, read_configuration
+
+# In the order of deletion: what refers to an object goes before it.
+_KINDS = list(dict.fromkeys(["LocalQueue", "ClusterQueue", *SHAPES, "Node"]))
+_SPELLINGS = {kind.lower(): kind for kind in _KINDS} | {
+    "ac": "AdmissionCheck",
+    "cq": "ClusterQueue",
+    "flavor": "ResourceFlavor",
+    "lq": "LocalQueue",
+    "no": "Node",
+    "ns": "Namespace",
+    "queue": "ClusterQueue",
+    "rf": "ResourceFlavor",
+    "wpc": "WorkloadPriorityClass",
+}
+_ONE_A_POOL = ("Configuration", "PoolSettings")
+
+
+class Target(NamedTuple):
+    kind: str
+    name: str
+    namespace: str | None = None
+
+    def __str__(self) -> str:
+        name = f"{self.namespace}/{self.name}" if self.namespace else self.name
+        return f"{self.kind} {name}".rstrip()
+
+    def deletion(self) -> Part:
+        if self.kind == "Node":
+            return NodeRemoved(name=self.name)
+        return ConfigDeleted(kind=self.kind, name=self.name, namespace=self.namespace)
+
+
+@with_client
+def apply(
+    client: Client, files: Files, dry_run: DryRun = False, output: Output = Format.TABLE
+) -> None:
+    """Create or replace Kueue manifests and nodes, all or none.
+
+    Examples:
+      fairlog apply -f queues.yaml
+      fairlog apply -f queues/ --dry-run
+      kubectl get nodes -o yaml | fairlog apply -f -
+    """
+    found = _read(files, client.pool)
+    events = applying(found.objects, found.nodes)
+    if dry_run and len(events) > 1:
+        raise FairlogError("this is too much for one event, and so for a dry run: try a part of it")
+    receipts = [client.dry_run(event) if dry_run else client.publish(event) for event in events]
+    decisions = [decision for receipt in receipts for decision in receipt.decisions]
+    receipt = Receipt(id=receipts[-1].id, seq=receipts[-1].seq, decisions=decisions)
+    show(receipt, (f"{target} applied" for target in _listed(found)), output, dry_run=dry_run)
+
+
+@with_client
+def delete(
+    client: Client,
+    kind: Annotated[
+        str | None, typer.Argument(metavar="[KIND]", help="A manifest's kind, or Node.")
+    ] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME...]")] = None,
+    files: Files = [],  # noqa: B006 (Typer makes a new list)
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    dry_run: DryRun = False,
+    output: Output = Format.TABLE,
+) -> None:
+    """Delete configuration objects or nodes, all or none. For a workload, use `cancel`.
+
+    Examples:
+      fairlog delete localqueue main -n vision
+      fairlog delete node gpu-2 --dry-run
+      fairlog delete -f queues.yaml
+    """
+    if kind and not files:
+        targets = list(_named(kind, names or [], namespace))
+    elif files and not kind:
+        targets = list(_listed(_read(files, client.pool)))
+    else:
+        raise typer.BadParameter("give either KIND and NAME, or -f")
+    if not targets:
+        raise FairlogError("there is nothing to delete")
+    targets = sorted(dict.fromkeys(targets), key=lambda target: _KINDS.index(target.kind))
+    event = together([target.deletion() for target in targets])
+    send(client, event, (f"{target} deleted" for target in targets), output, dry_run=dry_run)
+
+
+def _read(files: list[Path], pool: str) -> ConfigFiles:
+    found = read_configuration(files, pool)
+    for warning in found.warnings:
+        warn(warning)
+    return found
+
+
+def _named(word: str, names: list[str], namespace: str) -> Iterator[Target]:
+    word, slash, first = word.partition("/")
+    names = [first, *names] if slash else names
+    if word.lower() in ("workload", "workloads", "wl", "job", "jobs"):
+        raise typer.BadParameter("use `fairlog cancel` for a workload")
+    singulars = (word.lower().removesuffix(plural) for plural in ("", "s", "es"))
+    if not (kind := next(filter(None, map(_SPELLINGS.get, singulars)), None)):
+        raise typer.BadParameter(f"{quoted(word)} is none of {', '.join(_KINDS)}")
+    if not names and kind not in _ONE_A_POOL:
+        raise typer.BadParameter(f"name the {kind} to delete")
+    for name in names or [""]:
+        if kind == "LocalQueue":
+            space, _, name = name.rpartition("/")
+            yield Target(kind, name, space or namespace)
+        else:
+            yield Target(kind, name)
+
+
+def _listed(found: ConfigFiles) -> Iterator[Target]:
+    for manifest in found.objects:
+        kind, metadata = manifest["kind"], manifest.get("metadata") or {}
+        space = (metadata.get("namespace") or DEFAULT_NAMESPACE) if kind == "LocalQueue" else None
+        yield Target(kind, "" if kind in _ONE_A_POOL else metadata["name"], space)
+    for node in found.nodes:
+        yield Target("Node", node.name)

@@ -1,0 +1,175 @@
+"""The views as tables, one line for each object."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any
+
+from fairlog.cli.output import print_table
+from fairlog.cli.sentences import node_names
+from fairlog.domain.quantity import format_amount, parse_amount
+from fairlog.projections.views import (
+    CohortView,
+    MemberView,
+    NodeView,
+    PoolView,
+    QueueView,
+    QuotaView,
+    WorkloadState,
+    WorkloadView,
+)
+
+_MEMBER_COLUMNS = ["pending", "running", "share", "used/quota", "borrowed", "status"]
+_AGE_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+
+
+def print_queues(queues: Sequence[QueueView]) -> None:
+    rows = ([queue.name, queue.parent, *_member_cells(queue)] for queue in queues)
+    print_table(["name", "cohort", *_MEMBER_COLUMNS], rows)
+
+
+def print_tree(
+    cohorts: Sequence[CohortView], queues: Sequence[QueueView], top: str | None = None
+) -> None:
+    """Each cohort above its cohorts and queues. With `top`, only that cohort's tree."""
+    rows = (
+        [branch + member.name, type(member).__name__.removesuffix("View"), *_member_cells(member)]
+        for branch, member in _walk(cohorts, queues, top)
+    )
+    print_table(["name", "kind", *_MEMBER_COLUMNS], rows)
+
+
+def _walk(
+    cohorts: Sequence[CohortView], queues: Sequence[QueueView], top: str | None
+) -> Iterator[tuple[str, MemberView]]:
+    children: dict[str | None, list[MemberView]] = defaultdict(list)
+    for member in (*cohorts, *queues):
+        children[member.parent].append(member)
+    # Cohorts that form a loop have no root, so after the roots any unseen one begins a tree.
+    starts = sorted(cohorts, key=lambda cohort: cohort.parent is not None)
+    seen: set[str] = set()
+    for start in (cohort for cohort in starts if top in (None, cohort.name)):
+        stack: list[tuple[str, str, MemberView]] = [] if start.name in seen else [("", "", start)]
+        while stack:
+            branch, indent, member = stack.pop()
+            yield branch, member
+            if isinstance(member, CohortView):
+                seen.add(member.name)
+                below = [
+                    child
+                    for child in children[member.name]
+                    if isinstance(child, QueueView) or child.name not in seen
+                ]
+                for place, child in enumerate(reversed(below)):
+                    fork, rail = ("├─ ", "│  ") if place else ("└─ ", "   ")
+                    stack.append((indent + fork, indent + rail, child))
+
+
+def _member_cells(member: MemberView) -> list[object]:
+    borrowing = [quota for quota in member.quotas if quota.borrowed != "0"]
+    return [
+        member.pending,
+        member.running,
+        member.weighted_share,
+        _by_flavor(member.quotas, lambda quota: f"{quota.usage}/{quota.own}"),
+        _by_flavor(borrowing, lambda quota: quota.borrowed),
+        _member_status(member),
+    ]
+
+
+def _by_flavor(quotas: Sequence[QuotaView], amount: Callable[[QuotaView], str]) -> str:
+    flavors = groupby(sorted(quotas, key=lambda quota: quota.flavor), lambda quota: quota.flavor)
+    return "; ".join(
+        f"{flavor}: " + ", ".join(f"{quota.resource} {amount(quota)}" for quota in group)
+        for flavor, group in flavors
+    )
+
+
+def _member_status(member: MemberView) -> str:
+    if isinstance(member, QueueView) and not member.active:
+        return f"Inactive: {member.inactive_reason}"
+    if timer := member.quota_timer:
+        excess = ", ".join(
+            f"{amount} {resource} of {flavor}"
+            for flavor, amounts in timer.excess.items()
+            for resource, amount in amounts.items()
+        )
+        return f"Over by {excess}; preempts at {timer.deadline:%Y-%m-%dT%H:%M:%SZ}"
+    return "Active"
+
+
+def print_workloads(workloads: Sequence[WorkloadView]) -> None:
+    now = datetime.now(UTC)
+    header = "namespace name queue clusterqueue state priority pods requests nodes age reason"
+    rows = (
+        [
+            workload.namespace,
+            workload.name,
+            workload.queue,
+            workload.cluster_queue,
+            workload.outcome or workload.state,
+            workload.priority,
+            *_pods_and_requests(workload),
+            node_names(workload.assignment or []),
+            age(now, workload.created_at),
+            _workload_reason(workload),
+        ]
+        for workload in workloads
+    )
+    print_table(header.split(), rows)
+
+
+def _pods_and_requests(workload: WorkloadView) -> tuple[int, str]:
+    """What it holds, or if it holds nothing, what it asks for."""
+    counts = {pods.name: pods.count for pods in workload.assignment or workload.pod_sets}
+    total: Counter[str] = Counter()
+    for pods in workload.pod_sets:
+        for resource, quantity in pods.requests.items():
+            total[resource] += parse_amount(resource, quantity) * counts.get(pods.name, 0)
+    requests = ",".join(f"{name}={format_amount(name, total[name])}" for name in sorted(total))
+    return sum(counts.values()), requests
+
+
+def _workload_reason(workload: WorkloadView) -> str | None:
+    if workload.state is WorkloadState.RESERVED:
+        return "awaits " + ", ".join(n for n, state in workload.checks.items() if state != "Ready")
+    return "room is kept for it" if workload.hold else workload.reason
+
+
+def age(now: datetime, then: datetime) -> str:
+    seconds = max(int((now - then).total_seconds()), 0)
+    unit, size = next((pair for pair in _AGE_UNITS if seconds >= 2 * pair[1]), ("s", 1))
+    return f"{seconds // size}{unit}"
+
+
+def print_nodes(nodes: Sequence[NodeView]) -> None:
+    rows = (
+        [
+            node.name,
+            "Cordoned" if node.unschedulable else "Ready",
+            node.pods,
+            ", ".join(f"{r} {node.used.get(r, 0)}/{has}" for r, has in node.allocatable.items()),
+            ", ".join(f"{hold.pods} for {hold.workload}" for hold in node.holds),
+            ", ".join(f"{t.key}{'=' * bool(t.value)}{t.value}:{t.effect}" for t in node.taints),
+        ]
+        for node in nodes
+    )
+    print_table(["name", "status", "pods", "used/capacity", "holds", "taints"], rows)
+
+
+def print_pools(pools: Sequence[PoolView]) -> None:
+    states = (WorkloadState.PENDING, WorkloadState.RUNNING)
+    rows = (
+        [p.name, p.seq, p.cohorts, p.queues, p.nodes, *(p.workloads.get(s, 0) for s in states)]
+        for p in pools
+    )
+    print_table(["name", "seq", "cohorts", "queues", "nodes", *states], rows)
+
+
+PRINTERS: dict[str, Callable[[Sequence[Any]], None]] = {
+    "queues": print_queues,
+    "workloads": print_workloads,
+    "nodes": print_nodes,
+    "pools": print_pools,
+}

@@ -1,0 +1,132 @@
+"""The client for programs without `await`."""
+
+import asyncio
+import atexit
+import functools
+import threading
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from fairlog.client.asynchronous import AsyncClient
+from fairlog.domain.errors import FairlogError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _constructor(
+    init: Callable[Concatenate[AsyncClient, P], None],
+) -> Callable[Concatenate["Client", P], None]:
+    @functools.wraps(init)
+    def construct(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> None:
+        self._start(AsyncClient(*args, **kwargs))  # type: ignore[arg-type]
+
+    return construct
+
+
+def _waiting(
+    method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, R]],
+) -> Callable[Concatenate["Client", P], R]:
+    @functools.wraps(method)
+    def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._run(method(self._client, *args, **kwargs))
+
+    return call
+
+
+def _iterating(
+    method: Callable[Concatenate[AsyncClient, P], AsyncGenerator[R, None]],
+) -> Callable[Concatenate["Client", P], Generator[R, None, None]]:
+    @functools.wraps(method)
+    def iterate(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> Generator[R, None, None]:
+        items = method(self._client, *args, **kwargs)
+        try:
+            while (item := self._run(_next(items))) is not None:
+                yield item
+        except GeneratorExit:
+            if not self._closed:
+                # Not awaited: the collector may finalise this on any thread, the loop's included.
+                asyncio.run_coroutine_threadsafe(_finish(items), self._loop)
+
+    return iterate
+
+
+async def _next(items: AsyncGenerator[R, None]) -> R | None:
+    return await anext(items, None)
+
+
+async def _finish(items: AsyncGenerator[R, None]) -> None:
+    await items.aclose()
+
+
+class Client:
+    """`AsyncClient`, blocking. Threads may share one.
+
+    Its event loop has a thread of its own, so it also works where one already runs: in a notebook.
+    """
+
+    __init__ = _constructor(AsyncClient.__init__)
+
+    publish = _waiting(AsyncClient.publish)
+    dry_run = _waiting(AsyncClient.dry_run)
+    apply = _waiting(AsyncClient.apply)
+    submit = _waiting(AsyncClient.submit)
+    cancel = _waiting(AsyncClient.cancel)
+    status = _waiting(AsyncClient.status)
+    wait = _waiting(AsyncClient.wait)
+    explain = _waiting(AsyncClient.explain)
+    decisions = _iterating(AsyncClient.decisions)
+    commit = _waiting(AsyncClient.commit)
+    journal = _iterating(AsyncClient.journal)
+    pools = _waiting(AsyncClient.pools)
+    queues = _waiting(AsyncClient.queues)
+    cohorts = _waiting(AsyncClient.cohorts)
+    nodes = _waiting(AsyncClient.nodes)
+    workloads = _waiting(AsyncClient.workloads)
+    workload = _waiting(AsyncClient.workload)
+    fetch = _waiting(AsyncClient.fetch)
+
+    @property
+    def pool(self) -> str:
+        return self._client.pool
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Save each group's position, and release the connections and the thread."""
+        if self._closed:
+            return
+        try:
+            self._run(self._client.close())
+        finally:
+            self._closed = True
+            atexit.unregister(self.close)
+            self._loop.call_soon_threadsafe(self._stop.set)
+            self._thread.join()
+
+    def _start(self, client: AsyncClient) -> None:
+        self._client = client
+        self._closed = False
+        self._loop = asyncio.new_event_loop()
+        self._stop = asyncio.Event()
+        self._thread = threading.Thread(target=self._serve, name="fairlog-client", daemon=True)
+        self._thread.start()
+        atexit.register(self.close)  # a script that never closes still saves its positions
+
+    def _serve(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._stop.wait())
+
+    def _run(self, work: Coroutine[Any, Any, R]) -> R:
+        if self._closed:
+            work.close()
+            raise FairlogError("the client has been closed")
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # on Ctrl-C

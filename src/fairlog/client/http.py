@@ -1,0 +1,169 @@
+"""The transport over the HTTP API."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+import msgspec
+
+from fairlog.api import routes, wire
+from fairlog.api.routes import Route
+from fairlog.client.bookmarks import Bookmark
+from fairlog.client.connection import Connection, NeverReached
+from fairlog.client.errors import OutcomeUnknown
+from fairlog.client.outgoing import Outgoing
+from fairlog.client.results import Status
+from fairlog.client.transport import Delivery, Feed, Transport
+from fairlog.domain.errors import FairlogError
+from fairlog.projections.views import Page, WorkloadState, WorkloadView
+from fairlog.streams.errors import Unavailable
+from fairlog.streams.service import Answer
+
+
+class _Receipt(msgspec.Struct):
+    seq: int
+    decisions: list[msgspec.Raw]
+    id: str | None = None
+    duplicate: bool = False
+
+
+class HttpTransport(Transport):
+    def __init__(self, url: str, pool: str, token: str | None, timeout: float | None) -> None:
+        self._connection = Connection(url, token, timeout)
+        self._pool = {"pool": pool}
+
+    async def fetch(self, route: Route, query: wire.Query | None = None, **parts: str) -> Any:
+        """A route's answer, as the type that the route names."""
+        body = await self._connection.request(route, self._pool | parts, query)
+        return self._decode(body, route.answer)
+
+    async def listing(self, route: Route, query: wire.PageQuery, **parts: str) -> Page[Any]:
+        """All pages as one. Its `seq` is the first's, so watching from it misses nothing."""
+        query = msgspec.structs.replace(query, limit=wire.MAX_PAGE)
+        first = page = await self.fetch(route, query, **parts)
+        items = list(first.items)
+        while page.next is not None:
+            page = await self.fetch(route, msgspec.structs.replace(query, after=page.next), **parts)
+            items += page.items
+        return Page(seq=first.seq, items=items)
+
+    async def publish(self, outgoing: Outgoing) -> Answer:
+        try:
+            return await self._post(routes.EVENTS, outgoing)
+        except Unavailable as failure:
+            if isinstance(failure, NeverReached) or outgoing.id is None:
+                raise
+            raise OutcomeUnknown(str(failure), outgoing.id) from None
+
+    async def dry_run(self, outgoing: Outgoing) -> Answer:
+        return await self._post(routes.DRY_RUN, outgoing)
+
+    async def decisions(self, after: int | str | None) -> AsyncGenerator[list[bytes], None]:
+        async with aclosing(self.deliveries(after)) as batches:
+            async for batch in batches:
+                yield [data for _, data in batch]
+
+    async def deliveries(self, after: int | str | None) -> AsyncGenerator[list[Delivery], None]:
+        """The server-sent events, each with its id."""
+        position = None if after is None else str(after)
+        fields: dict[bytes, bytes] = {}
+        stream = self._connection.lines(
+            routes.DECISION_STREAM,
+            self._pool,
+            lambda: wire.StreamQuery(after=position),
+            endless=True,
+        )
+        async with aclosing(stream):
+            async for lines in stream:
+                if not lines:
+                    fields.clear()  # half an event, from a connection that broke
+                batch = []
+                for line in lines:
+                    if line:
+                        key, _, value = line.partition(b":")
+                        fields[key] = value.strip()
+                        continue
+                    if b"id" in fields:
+                        position = fields[b"id"].decode()
+                        if b"data" in fields:
+                            batch.append((position, fields[b"data"]))
+                    fields.clear()
+                if batch:
+                    yield batch
+
+    def feed(self, group: str) -> Feed:
+        return _HttpFeed(self, group)
+
+    async def journal(
+        self, pool: str, after: int, until: int | None
+    ) -> AsyncGenerator[list[bytes], None]:
+        stream = self._connection.lines(
+            routes.JOURNAL,
+            {"pool": pool},
+            lambda: wire.JournalQuery(after=after, until=until),
+            endless=False,
+        )
+        async with aclosing(stream):
+            async for lines in stream:
+                after += len(lines)
+                yield lines
+
+    async def status(self, namespace: str, name: str) -> Status:
+        found = await self.fetch(routes.WORKLOAD, namespace=namespace, name=name)
+        view: WorkloadView = found.item
+        return Status(
+            name=name,
+            namespace=namespace,
+            uid=view.uid,
+            seq=found.seq,
+            admission=view.admission,
+            running=view.state is WorkloadState.RUNNING,
+            outcome=view.outcome,
+            reason=view.reason if view.outcome else None,
+        )
+
+    async def explain(self, namespace: str, name: str, at: str | None) -> dict[str, Any]:
+        query = wire.ExplainQuery(at=at)
+        answer: dict[str, Any] = await self.fetch(
+            routes.EXPLAIN, query, namespace=namespace, name=name
+        )
+        return answer
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    async def _post(self, route: Route, outgoing: Outgoing) -> Answer:
+        body = await self._connection.request(route, {"pool": outgoing.pool}, None, outgoing.data)
+        receipt: _Receipt = self._decode(body, _Receipt)
+        return Answer(receipt.seq, [*map(bytes, receipt.decisions)], receipt.id, receipt.duplicate)
+
+    def _decode(self, body: bytes, kind: Any) -> Any:
+        try:
+            return msgspec.json.decode(body, type=kind)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            address = self._connection.address
+            raise FairlogError(f"{address} did not answer as fairlog does: {error}") from None
+
+
+class _HttpFeed(Feed):
+    """The service keeps nothing for its readers, so the position is in a local file."""
+
+    _bookmark: Bookmark
+
+    def __init__(self, transport: HttpTransport, group: str) -> None:
+        self._transport = transport
+        self._group = group
+
+    async def read(self) -> AsyncGenerator[list[Delivery], None]:
+        async with aclosing(self._transport.deliveries(0)) as batches:
+            _, first_decision = (await anext(batches))[0]
+        self._bookmark = Bookmark(self._group, first_decision)
+        async with aclosing(self._transport.deliveries(self._bookmark.load() or 0)) as batches:
+            async for batch in batches:
+                yield batch
+
+    async def save(self, position: str) -> None:
+        self._bookmark.save(position)
+
+    async def close(self) -> None:
+        """The transport owns the connection."""

@@ -1,0 +1,212 @@
+"""The transport straight on Kafka's topics. It needs processors to be running, and no API."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import AsyncExitStack, aclosing
+from typing import Any, TypeVar
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from fairlog.client.errors import OutcomeUnknown
+from fairlog.client.outgoing import Outgoing, encode
+from fairlog.client.results import Status
+from fairlog.client.retry import Patience
+from fairlog.client.transport import Delivery, Feed, Transport
+from fairlog.domain.decisions import WorkloadDecision
+from fairlog.domain.errors import FairlogError, Unreachable, quoted
+from fairlog.domain.pool import Pool
+from fairlog.domain.reading import for_pool, read_event
+from fairlog.domain.state.workload import RUNNING, workload_key
+from fairlog.streams.errors import NotFound, TimedOut, Unavailable
+from fairlog.streams.kafka import connection, reading, snapshots
+from fairlog.streams.kafka.service import KafkaService
+from fairlog.streams.kafka.settings import KafkaSettings
+from fairlog.streams.records import read_heading, read_record
+from fairlog.streams.service import Answer
+
+T = TypeVar("T")
+
+_POLL_MS = 1000
+
+
+class KafkaTransport(Transport):
+    def __init__(self, kafka: str | KafkaSettings, pool: str, timeout: float | None) -> None:
+        self._settings = KafkaSettings(kafka) if isinstance(kafka, str) else kafka
+        self._pool = pool
+        self._timeout = timeout
+        self._service: KafkaService | None = None
+        self._starting = asyncio.Lock()
+        self._closed = False
+
+    async def publish(self, outgoing: Outgoing) -> Answer:
+        service = await self._started()
+        try:
+            return await self._retried(lambda: service.publish(outgoing.pool, outgoing.data))
+        except Unavailable as failure:
+            if outgoing.id is None:
+                raise
+            raise OutcomeUnknown(str(failure), outgoing.id) from None
+
+    async def dry_run(self, outgoing: Outgoing) -> Answer:
+        name, event = for_pool(read_event(outgoing.data), outgoing.pool)
+        try:
+            pool = await self._replica(name)
+        except NotFound:
+            pool = Pool(name)
+        return Answer(pool.seq, [*map(msgspec.json.encode, pool.dry_run(event))])
+
+    async def decisions(self, after: int | str | None) -> AsyncGenerator[list[bytes], None]:
+        # From the journal, which unlike the decisions topic never expires and is indexed by seq.
+        seq, handled = _position(after, self._pool)
+        partition = (await self._started()).journal.partition_of(self._pool)
+        known = None if after is None else max(seq - 1, 0)
+        start = await self._retried(lambda: self._offset(partition, known))
+        async with aclosing(reading.follow(self._settings, {partition: start})) as batches:
+            async for _, entries in batches:
+                batch = []
+                for entry in entries:
+                    if entry.pool == self._pool and read_heading(entry.data).seq >= seq:
+                        record = read_record(entry.data)
+                        batch += record.encoded_decisions()[handled if record.seq == seq else 0 :]
+                if batch:
+                    yield batch
+
+    def feed(self, group: str) -> Feed:
+        return _KafkaFeed(self._settings, self._pool, group, self._started)
+
+    async def journal(
+        self, pool: str, after: int, until: int | None
+    ) -> AsyncGenerator[list[bytes], None]:
+        async with aclosing((await self._started()).journal.read(pool, after)) as batches:
+            async for batch in batches:
+                yield batch if until is None else batch[: max(until - after, 0)]
+                after += len(batch)
+                if until is not None and after >= until:
+                    return
+
+    async def status(self, namespace: str, name: str) -> Status:
+        pool = await self._replica(self._pool)
+        if workload := pool.state.workloads.get(workload_key(namespace, name)):
+            return Status(
+                name=name,
+                namespace=namespace,
+                uid=workload.uid,
+                seq=pool.seq,
+                admission=workload.admission,
+                running=workload.phase == RUNNING,
+            )
+        return await self._ended_status(namespace, name)
+
+    async def explain(self, namespace: str, name: str, at: str | None) -> dict[str, Any]:
+        raise NotImplementedError
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._service:
+            await self._service.close()
+
+    async def _started(self) -> KafkaService:
+        async with self._starting:
+            if self._closed:
+                raise FairlogError("the client has been closed")
+            if self._service is None:
+                service = KafkaService(self._settings, create=False)
+                try:
+                    await service.start()
+                except Unreachable as error:
+                    # Not retried: at first contact, the address is most likely wrong.
+                    raise Unavailable(str(error)) from None
+                self._service = service
+            return self._service
+
+    async def _retried(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        patience = Patience(self._timeout)
+        silence = f"no answer through Kafka at {self._settings.servers}; is a processor running?"
+        while True:
+            try:
+                async with asyncio.timeout(None if self._timeout is None else patience.remaining()):
+                    return await attempt()
+            except (TimeoutError, TimedOut):
+                await patience.pause(Unavailable(silence))
+            except (Unavailable, Unreachable) as failure:
+                await patience.pause(Unavailable(str(failure)))
+
+    async def _replica(self, pool: str) -> Pool:
+        service = await self._started()
+        return await self._retried(lambda: service.replica(pool))
+
+    async def _offset(self, partition: int, after: int | None) -> int:
+        """Where to read the journal's partition from, to see every entry past a seq or now."""
+        async with reading.reader(self._settings) as reader:
+            if after is None:
+                return await reader.end(reader.place("journal", partition))
+            return (await snapshots.read_index(reader, partition)).start(self._pool, after)[1]
+
+    async def _ended_status(self, namespace: str, name: str) -> Status:
+        """The pool forgets a workload that has ended, so this reads the whole journal."""
+        status, mention = None, encode({"name": name})[1:-1]
+        async for batch in self.journal(self._pool, 0, None):
+            records = (read_record(data) for data in batch if mention in data)
+            for about in (decision for record in records for decision in record.decisions):
+                if isinstance(about, WorkloadDecision) and (
+                    (about.namespace, about.name) == (namespace, name)
+                ):
+                    if status is None or status.uid != about.uid:
+                        status = Status(name=name, namespace=namespace, uid=about.uid, seq=0)
+                    status = status.after(about)
+        if status is None:
+            raise NotFound(f"pool {self._pool} has no workload {namespace}/{name}")
+        return status
+
+
+def _position(after: int | str | None, pool: str) -> tuple[int, int]:
+    """The first seq that is wanted, and how many of its decisions are not."""
+    seq, slash, number = str(after or 0).removeprefix(f"{pool}/").partition("/")
+    if not seq.isdecimal() or (slash and not number.isdecimal()):
+        raise FairlogError(
+            f"after is {quoted(after)}; give a seq or the id of a decision of {pool}"
+        )
+    return (int(seq), int(number)) if slash else (int(seq) + 1, 0)
+
+
+class _KafkaFeed(Feed):
+    """A consumer group on the decisions topic, so that Kafka's own tools show its lag."""
+
+    _consumer: AIOKafkaConsumer
+    _place: TopicPartition
+
+    def __init__(
+        self,
+        settings: KafkaSettings,
+        pool: str,
+        group: str,
+        started: Callable[[], Awaitable[KafkaService]],
+    ) -> None:
+        self._settings = settings
+        self._pool = pool
+        # Pools share partitions, so each needs offsets of its own. No name has an underscore.
+        self._group_id = f"{settings.prefix}.readers_{pool}_{group}"
+        self._started = started
+        self._stack = AsyncExitStack()
+
+    async def read(self) -> AsyncGenerator[list[Delivery], None]:
+        partition = (await self._started()).journal.partition_of(self._pool)
+        self._place = TopicPartition(self._settings.topic("decisions"), partition)
+        self._consumer = await self._stack.enter_async_context(
+            connection.consumer(
+                self._settings, group_id=self._group_id, auto_offset_reset="earliest"
+            )
+        )
+        self._consumer.assign([self._place])
+        key = self._pool.encode()
+        while True:
+            records = (await reading.fetch(self._consumer, _POLL_MS)).get(self._place, [])
+            yield [(str(r.offset + 1), r.value) for r in records if r.key == key]
+
+    async def save(self, position: str) -> None:
+        async with connection.talking(self._settings):
+            await self._consumer.commit({self._place: int(position)})
+
+    async def close(self) -> None:
+        await self._stack.aclose()

@@ -1,0 +1,58 @@
+"""What the client needs of HTTP or Kafka."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from fairlog.client.outgoing import Outgoing
+from fairlog.client.results import Status
+from fairlog.streams.service import Answer
+
+Delivery = tuple[str, bytes]
+"""The position to resume from once a decision is handled, and that decision's JSON."""
+
+
+class Feed(ABC):
+    """One group's way through a pool's decisions."""
+
+    @abstractmethod
+    def read(self) -> AsyncGenerator[list[Delivery], None]:
+        """Batches from the saved position, or for a new group from the earliest, for ever."""
+
+    @abstractmethod
+    async def save(self, position: str) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+
+class Transport(ABC):
+    """Reads are of one pool. Every method has retried for as long as it may before it raises."""
+
+    @abstractmethod
+    async def publish(self, outgoing: Outgoing) -> Answer: ...
+
+    @abstractmethod
+    async def dry_run(self, outgoing: Outgoing) -> Answer: ...
+
+    @abstractmethod
+    def decisions(self, after: int | str | None) -> AsyncGenerator[list[bytes], None]:
+        """Decisions after a `seq` or a decision's id, or from now on, for ever."""
+
+    @abstractmethod
+    def feed(self, group: str) -> Feed: ...
+
+    @abstractmethod
+    def journal(
+        self, pool: str, after: int, until: int | None
+    ) -> AsyncGenerator[list[bytes], None]: ...
+
+    @abstractmethod
+    async def status(self, namespace: str, name: str) -> Status:
+        """Of the latest submission under this name. Raises `NotFound`."""
+
+    @abstractmethod
+    async def explain(self, namespace: str, name: str, at: str | None) -> dict[str, Any]: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...

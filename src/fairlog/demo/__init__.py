@@ -1,0 +1,1 @@
+"""Teams that borrow, reclaim and preempt, on a real embedded service."""
