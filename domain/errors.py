@@ -7,6 +7,10 @@ class FairlogError(Exception):
     """A failure whose message is all that a user needs."""
 
 
+class Unreachable(FairlogError):
+    """A server cannot be reached now. Trying again may help."""
+
+
 class Code(StrEnum):
     """Why an event was rejected."""
 

@@ -45,7 +45,7 @@ def to_datetime(micros: int) -> datetime:
 
 
 def parse_duration(text: str) -> int:
-    """A Go duration, rounded up. Raises ValueError, saying why, unless it is one and not negative."""
+    """A Go duration, rounded up. Raises ValueError, saying why, if it is none or negative."""
     if len(text) > MAX_NUMBER_LENGTH or not _DURATION.fullmatch(text):
         raise ValueError(f"{quoted(text)} is not a duration; write one such as 90s or 1h30m")
     terms = re.findall(_TERM, text)

@@ -1,0 +1,82 @@
+"""One journal entry in the making. Each decision takes effect as it is made."""
+
+from datetime import datetime
+
+from fairlog.domain import decisions as d
+from fairlog.domain.evolve import apply_decision
+from fairlog.domain.pods import Assignment
+from fairlog.domain.state.queue import Queue
+from fairlog.domain.state.state import State
+from fairlog.domain.state.workload import Workload
+from fairlog.domain.times import to_datetime
+
+Stamp = tuple[str, str, int, datetime]
+
+
+class Entry:
+    __slots__ = ("_cause", "_pool", "_time", "decisions", "part", "seq", "shortcuts", "state")
+
+    def __init__(
+        self, state: State, pool: str, seq: int, cause: str | None, shortcuts: bool
+    ) -> None:
+        self.state = state
+        self.seq = seq
+        self.shortcuts = shortcuts
+        self.decisions: list[d.Decision] = []
+        self.part: int | None = None
+        self._pool, self._cause = pool, cause
+        self._time = to_datetime(state.clock)
+
+    def stamp(self) -> Stamp:
+        """The first fields of the next decision."""
+        number = len(self.decisions) + 1
+        return d.decision_id(self._pool, self.seq, number), self._pool, self.seq, self._time
+
+    def about(self, workload: Workload) -> tuple[str, str, int, datetime, str, str, str]:
+        """The first fields of the next decision, if it is about a workload."""
+        return *self.stamp(), workload.name, workload.namespace, workload.uid
+
+    def emit(self, decision: d.Decision) -> None:
+        decision.cause, decision.part = self._cause, self.part
+        self.decisions.append(decision)
+        apply_decision(self.state, decision)
+
+    def grant(self, workload: Workload, queue: Queue, assignment: Assignment) -> None:
+        """It has won quota. It starts now, or when the queue's checks are ready."""
+        admission = workload.admission + 1
+        if queue.spec.checks and (checks := queue.checks_for(assignment)):
+            terms = queue.name, admission, assignment, checks, workload.request.pod_sets
+            self.emit(d.QuotaReserved(*self.about(workload), *terms, workload.labels))
+        else:
+            self.admit(workload, queue.name, admission, assignment)
+
+    def admit(self, workload: Workload, queue: str, admission: int, assignment: Assignment) -> None:
+        work = workload.request.pod_sets, workload.labels, workload.payload
+        self.emit(d.WorkloadAdmitted(*self.about(workload), queue, admission, assignment, *work))
+
+    def preempt(self, victim: Workload, reason: d.Reason, preemptor: Workload | None) -> None:
+        by = preemptor.key if preemptor else None
+        self.emit(d.WorkloadPreempted(*self.about(victim), *_held_by(victim), reason.value, by))
+
+    def evict(self, workload: Workload, reason: d.Reason) -> None:
+        self.emit(d.WorkloadEvicted(*self.about(workload), *_held_by(workload), reason.value))
+
+    def withdraw(self, workload: Workload) -> None:
+        self.emit(d.WorkloadWithdrawn(*self.about(workload), *_held_by(workload)))
+
+    def requeue(self, workload: Workload) -> None:
+        self.emit(d.WorkloadQueued(*self.about(workload)))
+
+    def suspend(self, workload: Workload, reason: d.Reason) -> None:
+        self.emit(d.WorkloadSuspended(*self.about(workload), reason.value))
+
+    def defer(self, workload: Workload, reason: d.Reason, delay: int) -> None:
+        until = to_datetime(self.state.clock + delay)
+        self.emit(d.WorkloadDeferred(*self.about(workload), reason.value, until))
+
+    def end(self, workload: Workload, outcome: d.Outcome, reason: d.Reason | None = None) -> None:
+        self.emit(d.WorkloadEnded(*self.about(workload), outcome, reason.value if reason else None))
+
+
+def _held_by(workload: Workload) -> tuple[int, Assignment]:
+    return workload.admission, workload.assignment or []

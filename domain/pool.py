@@ -1,0 +1,155 @@
+"""A pool: one door, through which an event goes in and decisions come out.
+
+`handle` decides. `fold` applies an event and the decisions that were recorded for it, and chooses
+nothing, so a journal written under an older policy still opens.
+"""
+
+from collections.abc import Sequence
+
+from fairlog.domain.checks import check_event
+from fairlog.domain.decisions import Decision, EventRejected
+from fairlog.domain.entry import Entry
+from fairlog.domain.errors import Code, Rejection, quoted
+from fairlog.domain.events import (
+    DEFAULT_POOL,
+    Batch,
+    ConfigApplied,
+    ConfigDeleted,
+    Event,
+    Part,
+    PolicyChanged,
+    Unreadable,
+)
+from fairlog.domain.evolve import apply_decision, apply_event
+from fairlog.domain.lifecycle import answer
+from fairlog.domain.scheduling.settle import settle
+from fairlog.domain.state.ids import IdWindow
+from fairlog.domain.state.savepoint import Savepoint
+from fairlog.domain.state.state import State
+
+POLICY_VERSION = 1
+"""Raised whenever the same journal could be decided differently."""
+
+_CONFIG_EVENTS = (ConfigApplied, ConfigDeleted)
+
+
+class Pool:
+    def __init__(self, name: str = DEFAULT_POOL, *, shortcuts: bool = True) -> None:
+        """Without `shortcuts` the rules run as written: the same decisions, slowly."""
+        self.name = name
+        self.seq = 0
+        self.policy = POLICY_VERSION
+        self.state = State()
+        self.ids = IdWindow()
+        self.shortcuts = shortcuts
+
+    @property
+    def clock(self) -> int:
+        return self.state.clock
+
+    def next_deadline(self) -> int | None:
+        """When a `Tick` would next decide something, if nothing else happened."""
+        return self.state.timers.first
+
+    def repeat_of(self, event: Event) -> int | None:
+        """The seq that already applied this event. A repeat is dropped rather than handled."""
+        return self.ids.repeat_of(event)
+
+    def handle(self, event: Event, time: int | None = None) -> list[Decision]:
+        """Make the next entry: move the clock, apply or reject the event, and settle."""
+        decisions = self._decide(event, time)
+        self._close(event, decisions)
+        return decisions
+
+    def dry_run(self, event: Event, time: int | None = None) -> list[Decision]:
+        """What `handle` would decide, leaving no trace."""
+        state = self.state
+        savepoint, changes, state.changes = Savepoint(state), state.changes, None
+        try:
+            return self._decide(event, time)
+        finally:
+            savepoint.roll_back()
+            state.changes = changes
+
+    def fold(self, event: Event, time: int | None, decisions: Sequence[Decision]) -> None:
+        state, seq, done = self.state, self.seq + 1, 0
+        if time is not None:
+            state.advance(time)
+        if is_rejected(decisions) or isinstance(event, Unreadable):
+            pass
+        elif isinstance(event, Batch):
+            for place, part in enumerate(event.events):
+                self._prepare_for(part)
+                apply_event(state, part, seq, place)
+                while done < len(decisions) and decisions[done].part == place:
+                    apply_decision(state, decisions[done])
+                    done += 1
+        elif not isinstance(event, PolicyChanged):
+            apply_event(state, event, seq, 0)
+        state.refresh()
+        for decision in decisions[done:]:
+            apply_decision(state, decision)
+        self._close(event, decisions)
+
+    def _decide(self, event: Event, time: int | None) -> list[Decision]:
+        state = self.state
+        if time is not None:
+            state.advance(time)
+        entry = Entry(state, self.name, self.seq + 1, event.id, self.shortcuts)
+        try:
+            self._accept(entry, event)
+        except Rejection as rejection:
+            entry.decisions, entry.part = [], None
+            entry.emit(EventRejected(*entry.stamp(), str(rejection.code), rejection.message))
+        state.refresh()
+        settle(entry)
+        return entry.decisions
+
+    def _accept(self, entry: Entry, event: Event) -> None:
+        if isinstance(event, Unreadable):
+            raise Rejection(Code(event.code), event.message)
+        if event.id in self.ids.seen:
+            problem = f"belongs to another event, at seq {self.ids.seen[event.id][0]}"
+            raise Rejection(Code.ID_CONFLICT, f"id: {quoted(event.id)} {problem}; use a new one")
+        if isinstance(event, Batch):
+            self._accept_batch(entry, event)
+        elif isinstance(event, PolicyChanged):
+            self.state.unsettle_all()
+        else:
+            self._accept_part(entry, event, 0)
+
+    def _accept_batch(self, entry: Entry, batch: Batch) -> None:
+        savepoint = Savepoint(self.state)
+        try:
+            for place, part in enumerate(batch.events):
+                entry.part = place
+                if part.pool not in (None, self.name):
+                    raise Rejection(Code.MALFORMED, f"pool: must be the batch's, {self.name}")
+                self._prepare_for(part)
+                self._accept_part(entry, part, place)
+        except Rejection as rejection:
+            savepoint.roll_back()
+            raise Rejection(rejection.code, f"events[{entry.part}]: {rejection}") from None
+        savepoint.keep()
+        entry.part = None
+
+    def _accept_part(self, entry: Entry, part: Part, place: int) -> None:
+        check_event(self.state, part)
+        apply_event(self.state, part, entry.seq, place)
+        answer(entry, part)
+
+    def _prepare_for(self, part: Part) -> None:
+        if not isinstance(part, _CONFIG_EVENTS):
+            self.state.refresh()
+
+    def _close(self, event: Event, decisions: Sequence[Decision]) -> None:
+        self.seq += 1
+        if isinstance(event, PolicyChanged):
+            self.policy = event.version
+        elif not is_rejected(decisions):
+            self.ids.remember(event, self.seq)
+
+
+def is_rejected(decisions: Sequence[Decision]) -> bool:
+    """Whether the event that gave these was rejected. Deadlines may have fired all the same."""
+    return bool(decisions) and isinstance(decisions[0], EventRejected)

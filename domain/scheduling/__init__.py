@@ -1,0 +1,1 @@
+"""The settle: who is admitted, who is preempted, and where pods go."""

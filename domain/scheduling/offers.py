@@ -1,0 +1,154 @@
+"""Getting at most one offer from each queue at the start of a round."""
+
+import heapq
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from msgspec import Struct
+
+from fairlog.domain.scheduling.menu import menu_of
+from fairlog.domain.scheduling.placing_plan import PlacingPlanner, stopping_gone
+from fairlog.domain.scheduling.plan import Plan, Planner, Start, plain_fit
+from fairlog.domain.scheduling.reach import Reach
+from fairlog.domain.state.line import Shape
+from fairlog.domain.state.queue import Queue
+from fairlog.domain.state.state import State
+from fairlog.domain.state.workload import LineRank, Workload
+
+Starts = dict[Workload, Start]
+"""Only those that are not empty."""
+
+
+class Offer(Struct, eq=False):
+    workload: Workload
+    queue: Queue
+    plan: Plan
+    rank: LineRank
+    urgent: bool
+
+
+def set_start(starts: Starts, workload: Workload, start: Start) -> None:
+    if start:
+        starts[workload] = start
+    elif starts:
+        starts.pop(workload, None)
+
+
+def planner_for(state: State, workload: Workload, *, shortcuts: bool = True) -> Planner:
+    return (PlacingPlanner if state.has_nodes else Planner)(state, workload, shortcuts=shortcuts)
+
+
+class Offers:
+    """Lives for one pass, as starts do."""
+
+    def __init__(self, state: State, *, shortcuts: bool) -> None:
+        self._state = state
+        self._shortcuts = shortcuts
+        self.starts: Starts = {}
+
+    def gather(self, queues: Iterable[Queue], *, rooms_are_lasting: bool = False) -> list[Offer]:
+        state = self._state
+        reach = Reach(state, rooms_are_lasting=rooms_are_lasting)
+        if state.has_nodes and state.stopping:
+            with stopping_gone(state, quota_only=True):
+                lines = [(queue, list(shapes)) for queue, shapes in self._lines(queues, reach)]
+            return self._offers(lines)
+        return self._offers(self._lines(queues, reach))
+
+    def _lines(self, queues: Iterable[Queue], reach: Reach) -> list[tuple[Queue, Iterable[Shape]]]:
+        """The queues that may have an offer, each with the shapes that are worth trying."""
+        return [
+            (queue, reach.shapes(queue) if self._shortcuts and not queue.spec.strict_fifo else ())
+            for queue in queues
+            if queue.line.size and not ((block := queue.line.block) and reach.holds(block))
+        ]
+
+    def _offers(self, lines: Iterable[tuple[Queue, Iterable[Shape]]]) -> list[Offer]:
+        offers = []
+        for queue, shapes in lines:
+            offer = (
+                self._head(queue) if queue.spec.strict_fifo else self._first_viable(queue, shapes)
+            )
+            if offer:
+                offers.append(offer)
+        return offers
+
+    def _head(self, queue: Queue) -> Offer | None:
+        workload = queue.line.heads[0][0][3]
+        if workload.hold:
+            return None
+        plan = self._plain_fit(workload) or self._planner(workload).attempt(
+            self.starts.get(workload, ())
+        )
+        if plan.complete:
+            return self._offer(workload, queue, plan)
+        set_start(self.starts, workload, plan.sequel)
+        return None
+
+    def _first_viable(self, queue: Queue, shapes: Iterable[Shape]) -> Offer | None:
+        for workload in self._contenders(queue, shapes):
+            if not workload.hold and (
+                plan := self._plain_fit(workload) or self.viable_plan(workload)
+            ):
+                return self._offer(workload, queue, plan)
+        return None
+
+    def viable_plan(self, workload: Workload) -> Plan | None:
+        planner, start = self._planner(workload), self.starts.get(workload, ())
+        tried = set()
+        while not (plan := planner.attempt(start)).viable:
+            tried.add(start)
+            start = plan.sequel
+            if not start or start in tried:
+                return None
+        return plan
+
+    def _contenders(self, queue: Queue, shapes: Iterable[Shape]) -> Iterable[Workload]:
+        """The line, urgent workloads first, less those that would fare as an earlier one did."""
+        line: Iterable[Workload]
+        if not self._shortcuts:
+            line = queue.line
+        elif self.starts or queue.spec.within_cluster_queue == "LowerOrNewerEqualPriority":
+            line = (rank[3] for rank in heapq.merge(*(self._unlike(queue, s) for s in shapes)))
+        else:
+            line = (shape.head[3] for shape in shapes if shape.head)
+        if not (everyone := self._state.urgency.urgent):
+            return line
+        urgent = [w for w in everyone.values() if w.shape and w.shape.line is queue.line]
+        return chain(sorted(urgent, key=Workload.line_rank), line)
+
+    def _unlike(self, queue: Queue, shape: Shape) -> Iterator[LineRank]:
+        """A shape's workloads that have a start, and of the rest one for each set of candidates."""
+        started = sorted(w.line_rank() for w in self.starts if w.shape is shape)
+        return heapq.merge(started, self._by_age(queue, shape))
+
+    def _by_age(self, queue: Queue, shape: Shape) -> Iterator[LineRank]:
+        rivals: list[int] | None = None
+        members: Iterator[LineRank] = iter(shape.members)
+        while rank := next((each for each in members if each[3] not in self.starts), None):
+            yield rank
+            if queue.spec.within_cluster_queue != "LowerOrNewerEqualPriority":
+                return
+            # A later member has other candidates only once it is no older than one more rival.
+            if rivals is None:
+                rivals = sorted(
+                    w.created_at for w in queue.admitted() if w.priority == shape.priority
+                )
+            place = bisect_right(rivals, rank[1])
+            if place == len(rivals):
+                return
+            members = shape.members.irange((rank[0], rivals[place], -1, rank[3]))
+
+    def _plain_fit(self, workload: Workload) -> Plan | None:
+        if not self._shortcuts or self._state.has_nodes:
+            return None
+        assert workload.shape
+        return plain_fit(menu_of(workload.shape, self._state.config))
+
+    def _planner(self, workload: Workload) -> Planner:
+        return planner_for(self._state, workload, shortcuts=self._shortcuts)
+
+    def _offer(self, workload: Workload, queue: Queue, plan: Plan) -> Offer:
+        urgent = workload.key in self._state.urgency.urgent
+        return Offer(workload, queue, plan, workload.line_rank(), urgent)

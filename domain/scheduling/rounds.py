@@ -1,0 +1,127 @@
+"""Passes, rounds and turns on quota alone. `node_rounds` changes the turn for a pool with nodes."""
+
+from collections.abc import Iterable
+
+from fairlog.domain.entry import Entry
+from fairlog.domain.pods import Assignment
+from fairlog.domain.scheduling.offers import Offer, Offers, set_start
+from fairlog.domain.scheduling.order import classical_order, fair_order
+from fairlog.domain.scheduling.plan import Start
+from fairlog.domain.state.queue import Queue
+from fairlog.domain.state.quota import Demand, add_to, charge, fits, refund
+from fairlog.domain.state.workload import STOPPING, Workload
+
+
+class Rounds:
+    def __init__(self, entry: Entry, waiting: Iterable[Queue]) -> None:
+        """`waiting` is read anew in each round: the active queues that have a line."""
+        self.entry = entry
+        self.waiting = waiting
+        self.offers = Offers(entry.state, shortcuts=entry.shortcuts)
+        # These last for one round.
+        self.remaining: list[Offer] = []
+        self.earmarks: Demand = {}
+        self._claimed: set[Workload] = set()
+        self._claimed_use: Demand = {}
+        self._use_changes = 0
+
+    def settle(self) -> None:
+        """Run passes until one decides nothing."""
+        while self._pass():
+            self.offers.starts.clear()
+
+    def _pass(self) -> bool:
+        """Run rounds while they decide or try something new. True if another pass is needed."""
+        decisions, starts = self.entry.decisions, self.offers.starts
+        at_first = len(decisions)
+        had: set[tuple[Workload, Start]] = set()
+        while True:
+            before, began_empty = len(decisions), not starts
+            self.round()
+            if len(decisions) == before and (not starts or had.issuperset(starts.items())):
+                break
+            had.update(starts.items())
+        # Shortcut: a last round with no starts is exactly what the next pass would be.
+        repeats = self.entry.shortcuts and began_empty and not starts
+        return len(decisions) > at_first and not repeats
+
+    def round(self) -> None:
+        if offers := self.offers.gather(self.waiting):
+            self.take_turns(offers)
+
+    def take_turns(self, offers: list[Offer]) -> None:
+        if len(offers) == 1:
+            self.turn(offers[0])
+        elif self.entry.state.config.fair_strategies:
+            self.remaining = offers
+            for offer in fair_order(offers, lambda: self._use_changes):
+                self.turn(offer)
+        else:
+            self.remaining = classical_order(offers)
+            # A turn may empty the list, which ends the loop.
+            for offer in self.remaining:
+                self.turn(offer)
+        if self.earmarks:
+            refund(self.earmarks)
+            self.earmarks, self._claimed, self._claimed_use = {}, set(), {}
+
+    def turn(self, offer: Offer) -> None:
+        plan = offer.plan
+        set_start(self.offers.starts, offer.workload, plan.sequel)
+        if not plan.viable:
+            self.earmark_for_head(offer)
+        elif plan.victims:
+            self._preempt(offer)
+        elif self._may_start(plan.demand):
+            self.admit(offer, plan.assignment)
+
+    def earmark_for_head(self, offer: Offer) -> None:
+        """Keep others from borrowing what a blocked head waits for, unless it can reclaim that."""
+        if offer.queue.spec.reclaim_within_cohort != "Any":
+            demand, borrowing = offer.plan.demand, offer.plan.height > 0
+            self._earmark({a: a.earmarkable(amount, borrowing) for a, amount in demand.items()})
+
+    def _earmark(self, demand: Demand) -> None:
+        charge(demand)
+        add_to(self.earmarks, demand)
+        self._use_changes += 1
+
+    def _preempt(self, offer: Offer) -> None:
+        victims = offer.plan.victims or []
+        freed = dict(self._claimed_use)
+        for victim, _ in victims:
+            if victim in self._claimed:
+                return
+            add_to(freed, victim.footprint.usage)
+        if not _fits_without(freed, offer.plan.demand):
+            return
+        self._claimed_use = freed
+        self._earmark(offer.plan.demand)
+        set_start(self.offers.starts, offer.workload, ())
+        for victim, reason in victims:
+            self._claimed.add(victim)
+            if victim.phase != STOPPING:
+                self.entry.preempt(victim, reason, offer.workload)
+
+    def _may_start(self, demand: Demand) -> bool:
+        """It must leave room for the earmarks once victims are gone, and fit the true use now."""
+        if fits(demand):
+            return True
+        return bool(self._claimed) and (
+            _fits_without(self.earmarks, demand) and _fits_without(self._claimed_use, demand)
+        )
+
+    def admit(self, offer: Offer, assignment: Assignment) -> None:
+        self.entry.grant(offer.workload, offer.queue, assignment)
+        set_start(self.offers.starts, offer.workload, ())
+        self._use_changes += 1
+        if self.entry.state.config.fair_strategies and offer.queue.line.size:
+            # The next round compares the rest with this queue's next, so a burst is split by share.
+            self.remaining[:] = [other for other in self.remaining if other.queue.spec.strict_fifo]
+
+
+def _fits_without(absent: Demand, demand: Demand) -> bool:
+    refund(absent)
+    result = fits(demand)
+    charge(absent)
+    return result

@@ -1,0 +1,116 @@
+"""What the two victim searches share: who is a candidate, taking, and sparing.
+
+A search changes use as it goes, and puts it all back before it returns.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from fairlog.domain.decisions import Reason
+from fairlog.domain.objects import Pair
+from fairlog.domain.state.queue import ABOVE_ALL, Queue
+from fairlog.domain.state.quota import Demand, Member, charge, refund
+from fairlog.domain.state.workload import VictimRank, Workload
+
+Victims = list[tuple[Workload, Reason]]
+
+
+class Search:
+    def __init__(
+        self,
+        workload: Workload,
+        queue: Queue,
+        demand: Demand,
+        contested: Sequence[Pair],
+        *,
+        stopping_gone: bool,
+        has_room: Callable[[], bool] | None,
+    ) -> None:
+        self.workload = workload
+        self.queue = queue
+        self.demand = demand
+        self.contested = contested
+        self.stopping_gone = stopping_gone
+        self.has_room = has_room  # None weighs quota alone
+        self.taken: Victims = []
+
+    def lists(self, queue: Queue) -> tuple[list[VictimRank], ...]:
+        """A queue's admitted workloads: those stopping, then those running, cheapest first."""
+        return (queue.running,) if self.stopping_gone else (queue.stopping, queue.running)
+
+    def highest_priority(self, queue: Queue) -> int:
+        """The highest priority that the policies let it take from that queue."""
+        spec = self.queue.spec
+        policy = spec.within_cluster_queue if queue is self.queue else spec.reclaim_within_cohort
+        if policy == "Never":
+            return -ABOVE_ALL
+        if policy == "Any":
+            return ABOVE_ALL
+        return self.workload.priority - (policy == "LowerPriority")
+
+    def candidates(
+        self, queue: Queue, ranks: list[VictimRank], highest: int
+    ) -> Iterator[VictimRank]:
+        workload = self.workload
+        accounts = [queue.accounts.get(pair) for pair in self.contested]
+        # Within a queue, an equal priority is reached only under `LowerOrNewerEqualPriority`.
+        equal = workload.priority if queue is self.queue else None
+        for rank in ranks:
+            other = rank[3]
+            if rank[0] > highest:
+                return
+            if (
+                not (
+                    other.pinned
+                    or other.protected
+                    or other.footprint.usage.keys().isdisjoint(accounts)
+                )
+                and (rank[0] != equal or other.created_at > workload.created_at)
+                and not (other.struck_by and other.is_shielded_from(workload))
+            ):
+                yield rank
+
+    def all_candidates(self, queue: Queue) -> Iterator[VictimRank]:
+        highest = self.highest_priority(queue)
+        for ranks in self.lists(queue):
+            if ranks and ranks[0][0] <= highest:
+                yield from self.candidates(queue, ranks, highest)
+
+    def branch(self, queue: Member) -> tuple[Member, ...]:
+        """Another queue, and those of its ancestors that are not the preemptor's."""
+        if queue.parent is self.queue.parent:
+            return (queue,)
+        return tuple(member for member in queue.path if member not in self.queue.path)
+
+    def take(self, victim: Workload, reason: Reason) -> None:
+        self._lift(victim)
+        self.taken.append((victim, reason))
+
+    def succeed(self, fits: Callable[[], bool]) -> Victims:
+        """Spare those that are not needed. The last one taken always is."""
+        victims = [self.taken.pop()]
+        while self.taken:
+            victim = self.taken.pop()
+            self._restore(victim[0])
+            if not fits():
+                self._lift(victim[0])
+                victims.append(victim)
+        victims.reverse()
+        for workload, _ in victims:
+            self._restore(workload)
+        return victims
+
+    def give_up(self) -> None:
+        while self.taken:
+            self._restore(self.taken.pop()[0])
+
+    def _lift(self, victim: Workload) -> None:
+        if self.has_room:
+            victim.footprint.vacate()
+        else:
+            refund(victim.footprint.usage)
+
+    def _restore(self, victim: Workload) -> None:
+        if self.has_room:
+            victim.footprint.occupy()
+        else:
+            charge(victim.footprint.usage)

@@ -1,0 +1,158 @@
+"""A pool's facts as bytes, and back. Indexes are never stored, so equal pools give equal bytes."""
+
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import astuple
+
+from fairlog.domain import manifests
+from fairlog.domain.errors import FairlogError
+from fairlog.domain.events import Manifest
+from fairlog.domain.pods import Assignment
+from fairlog.domain.pool import Pool
+from fairlog.domain.state.config import Config, Stored
+from fairlog.domain.state.nodes import NodeSpec
+from fairlog.domain.state.request import Request, request_for
+from fairlog.domain.state.workload import Hold, Phase, Workload, workload_key
+
+SNAPSHOT_VERSION = 1
+
+
+class _Progress(Struct, rename="camel", omit_defaults=True, gc=False):
+    """What has happened to a workload since it arrived. The names are `Workload`'s."""
+
+    phase: Phase = "Pending"
+    admission: int = 0
+    ran: int = 0
+    check_retries: int = 0
+    start_timeouts: int = 0
+    deferred_until: int = 0
+    has_shielded: bool = False
+    hold: Hold | None = None
+    cluster_queue: str | None = None
+    assignment: Assignment | None = None
+    admitted_at: int = 0
+    checks: tuple[str, ...] = ()
+    ready_checks: tuple[str, ...] = ()
+    started: bool = False
+    started_on: frozenset[str] = frozenset()
+    reported: frozenset[str] = frozenset()
+    marks: tuple[str, ...] = ()
+
+
+class _Row(Struct, array_like=True, gc=False):
+    """One workload. A later version may only add to the end, with a default."""
+
+    name: str
+    namespace: str
+    uid: str
+    order: int
+    local_queue: str | None
+    request: int  # its place in `requests`
+    priority: int
+    created_at: int
+    preempt_last: bool
+    owner: bool
+    time_limit: int | None
+    labels: dict[str, str]
+    payload: Any
+    since: int
+    struck_by: list[tuple[str, str, int]]
+    progress: _Progress
+
+
+class _Version(Struct):
+    version: int
+
+
+class _Snapshot(_Version, rename="camel"):
+    pool: str
+    seq: int
+    clock: int
+    policy: int
+    counter: int
+    manifests: list[Manifest]
+    has_nodes: bool
+    nodes: dict[str, NodeSpec]
+    silent_nodes: dict[str, NodeSpec]
+    quota_timers: list[tuple[str, str, int]]
+    requests: list[Raw]
+    workloads: list[_Row]
+    recent_ids: list[tuple[str, int, int] | None]
+
+
+_progress_of = attrgetter(*_Progress.__struct_fields__)
+
+
+def dump(pool: Pool) -> bytes:
+    state, seen = pool.state, pool.ids.seen
+    requests: dict[bytes, int] = {}
+    workloads = sorted(state.workloads.values(), key=attrgetter("order"))
+    rows = [_row(each, requests.setdefault(each.request.key, len(requests))) for each in workloads]
+    snapshot = _Snapshot(
+        version=SNAPSHOT_VERSION,
+        pool=pool.name,
+        seq=pool.seq,
+        clock=state.clock,
+        policy=pool.policy,
+        counter=state.counter,
+        manifests=[state.config.objects[key].manifest for key in sorted(state.config.objects)],
+        has_nodes=state.has_nodes,
+        nodes={node.name: node.spec for node in state.nodes if node.spec},
+        silent_nodes=state.silent_nodes,
+        quota_timers=sorted((*key, start) for key, start in state.quota_timers.items()),
+        requests=[Raw(key) for key in requests],
+        workloads=rows,
+        recent_ids=[None if id_ is None else (id_, *seen[id_]) for id_ in pool.ids.recent],
+    )
+    return msgspec.json.encode(snapshot, order="deterministic")
+
+
+def _row(w: Workload, request: int) -> _Row:
+    strikes = sorted((*by, count) for by, count in w.struck_by.items()) if w.struck_by else []
+    return _Row(
+        w.name, w.namespace, w.uid, w.order, w.local_queue, request, w.priority, w.created_at,
+        w.preempt_last, w.owner, w.time_limit, w.labels, w.payload, w.since, strikes,
+        _Progress(*_progress_of(w)),
+    )  # fmt: skip
+
+
+def load(data: bytes) -> Pool:
+    if (version := msgspec.json.decode(data, type=_Version).version) > SNAPSHOT_VERSION:
+        raise FairlogError(f"this snapshot has version {version}; upgrade fairlog to open it")
+    snapshot = msgspec.json.decode(data, type=_Snapshot)
+    pool = Pool(snapshot.pool)
+    pool.seq, pool.policy = snapshot.seq, snapshot.policy
+    for known in snapshot.recent_ids:
+        pool.ids.recent.append(known[0] if known else None)
+        if known:
+            pool.ids.seen[known[0]] = known[1:]
+    _load_surroundings(pool, snapshot)
+    requests = [request_for(bytes(raw)) for raw in snapshot.requests]
+    for row in snapshot.workloads:
+        pool.state.add(_workload(row, requests[row.request]))
+    return pool
+
+
+def _load_surroundings(pool: Pool, snapshot: _Snapshot) -> None:
+    state = pool.state
+    state.clock, state.counter = snapshot.clock, snapshot.counter
+    state.config = Config().applying(Stored(raw, manifests.load(raw)) for raw in snapshot.manifests)
+    state.has_nodes = snapshot.has_nodes
+    state.refresh()
+    for name, spec in snapshot.nodes.items():
+        state.set_node(name, spec)
+    state.silent_nodes = snapshot.silent_nodes
+    for kind, name, start in snapshot.quota_timers:
+        state.set_quota_timer((kind, name), start)
+
+
+def _workload(row: _Row, request: Request) -> Workload:
+    strikes = {(key, uid): count for key, uid, count in row.struck_by} if row.struck_by else {}
+    return Workload(
+        workload_key(row.namespace, row.name), row.name, row.namespace, row.uid, row.order,
+        row.local_queue, request, row.priority, row.created_at, row.preempt_last, row.owner,
+        row.time_limit, row.labels, row.payload, row.since, strikes, *astuple(row.progress),
+    )  # fmt: skip

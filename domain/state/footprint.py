@@ -1,0 +1,71 @@
+"""What an assignment takes of quota and of nodes."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from fairlog.domain.pods import Assignment
+from fairlog.domain.state.nodes import Node, Nodes
+from fairlog.domain.state.quota import Demand, Member, charge, refund
+from fairlog.domain.state.request import Need, Request
+
+
+class Footprint(Struct, frozen=True):
+    # Every pair that it has, even at an amount of zero.
+    usage: Demand
+    spots: tuple[tuple[Node, Need, int], ...] = ()
+
+    def occupy(self) -> None:
+        charge(self.usage)
+        for node, need, pods in self.spots:
+            node.occupy(need, pods)
+
+    def vacate(self) -> None:
+        refund(self.usage)
+        for node, need, pods in self.spots:
+            node.occupy(need, -pods)
+
+
+NOTHING = Footprint({})
+
+
+def footprint_of(
+    request: Request, queue: Member, assignment: Assignment, nodes: Nodes
+) -> Footprint:
+    usage: Demand = {}
+    spots: tuple[tuple[Node, Need, int], ...] = ()
+    for entry in assignment:
+        pods = request.by_name[entry.name]
+        for resource, flavor in entry.flavors.items():
+            account = queue.account((flavor, resource))
+            usage[account] = usage.get(account, 0) + pods.amounts.get(resource, 0) * entry.count
+        if entry.nodes:
+            spots += tuple((nodes.named(name), pods.need, n) for name, n in entry.nodes.items())
+    return Footprint(usage, spots)
+
+
+@contextmanager
+def gone(footprints: Iterable[Footprint], *, quota_only: bool = False) -> Iterator[None]:
+    """Look at the pool as it would be without these."""
+    absent = [Footprint(each.usage) if quota_only else each for each in footprints]
+    for each in absent:
+        each.vacate()
+    try:
+        yield
+    finally:
+        for each in absent:
+            each.occupy()
+
+
+@contextmanager
+def present(footprints: Iterable[Footprint]) -> Iterator[list[Footprint]]:
+    """Look at the pool as it would be with these. More, once occupied, can join the list."""
+    extra = list(footprints)
+    for each in extra:
+        each.occupy()
+    try:
+        yield extra
+    finally:
+        for each in extra:
+            each.vacate()

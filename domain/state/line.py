@@ -1,0 +1,96 @@
+"""Pending workloads, grouped by shape so that deciding costs the same however many wait."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from heapq import merge
+from typing import TYPE_CHECKING
+
+from sortedcontainers import SortedList
+
+from fairlog.domain.state.request import Request
+from fairlog.domain.state.workload import LineRank, Workload
+
+if TYPE_CHECKING:
+    from fairlog.domain.scheduling.menu import Menu
+    from fairlog.domain.scheduling.reach import Block
+    from fairlog.domain.state.queue import Queue
+
+ShapeKey = tuple[str, str | None, bytes, int, int]
+
+
+def shape_key(workload: Workload) -> ShapeKey:
+    # A hold, or a victim shielded from it, sets a workload apart from its like.
+    apart = workload.order if workload.hold or workload.has_shielded else -1
+    return workload.namespace, workload.local_queue, workload.request.key, workload.priority, apart
+
+
+class Shape:
+    """Pending workloads that ask the same of the same LocalQueue, and so get the same answer."""
+
+    __slots__ = (
+        "block", "head", "line", "local_queue", "members", "menu", "namespace", "priority", "queue",
+        "request",
+    )  # fmt: skip
+
+    def __init__(self, workload: Workload) -> None:
+        self.namespace = workload.namespace
+        self.local_queue = workload.local_queue
+        self.request: Request = workload.request
+        self.priority = workload.priority
+        self.members: SortedList[LineRank] = SortedList()
+        self.head: LineRank | None = None
+        # These follow from the configuration. Without a line, its workloads wait aside.
+        self.queue: Queue | None = None
+        self.line: Line | None = None
+        self.menu: Menu | None = None
+        self.block: Block | None = None
+
+    def add(self, workload: Workload) -> None:
+        rank = workload.line_rank()
+        self.members.add(rank)
+        if self.line is not None:
+            self.line.size += 1
+        if self.head is None or rank < self.head:
+            self._lead_with(rank)
+
+    def remove(self, workload: Workload) -> None:
+        assert self.head
+        if self.line is not None:
+            self.line.size -= 1
+        if self.head[3] is workload:
+            self.members.pop(0)
+            self._lead_with(self.members[0] if self.members else None)
+        else:
+            self.members.remove(workload.line_rank())
+
+    def join(self, queue: "Queue | None", line: "Line | None") -> None:
+        self.queue, self.line, self.menu, self.block = queue, line, None, None
+        if line is not None and self.head:
+            line.size += len(self.members)
+            insort(line.heads, (self.head, self))
+
+    def _lead_with(self, head: LineRank | None) -> None:
+        if (line := self.line) is not None:
+            if self.head:
+                del line.heads[bisect_left(line.heads, (self.head,))]
+            else:
+                line.block = None  # it was worked out without this shape
+            if head:
+                insort(line.heads, (head, self))
+        self.head = head
+
+
+class Line:
+    __slots__ = ("block", "heads", "size")
+
+    def __init__(self) -> None:
+        self.heads: list[tuple[LineRank, Shape]] = []  # each shape's first, in line order
+        self.size = 0
+        self.block: Block | None = None  # set while nobody in it can make an offer
+
+    def __iter__(self) -> Iterator[Workload]:
+        return (rank[3] for rank in merge(*(shape.members for _, shape in self.heads)))
+
+    def ahead_of(self, workload: Workload) -> int:
+        rank = workload.line_rank()
+        return sum(shape.members.bisect_left(rank) for _, shape in self.heads)

@@ -1,0 +1,116 @@
+"""Nodes, their room, and a log of which ones changed, for indexes to catch up from."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from fairlog.domain.pods import Taint
+from fairlog.domain.state.request import PODS, Need
+
+if TYPE_CHECKING:
+    from fairlog.domain.state.workload import Workload
+
+UNLIMITED = 1 << 62
+
+NodeRank = tuple[int, str, "Node"]
+
+
+class NodeSpec(Struct, frozen=True, rename="camel", omit_defaults=True):
+    allocatable: dict[str, int]
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    # When each taint was first reported, in the same order.
+    tainted_at: tuple[int, ...] = ()
+    unschedulable: bool = False
+
+    def evicts(self) -> bool:
+        return any(taint.effect == "NoExecute" for taint in self.taints)
+
+
+class Node:
+    """With no `spec` it is not in the pool, and is kept only while a workload names it."""
+
+    __slots__ = ("_nodes", "name", "rank", "room", "spec", "workloads")
+
+    def __init__(self, name: str, nodes: "Nodes") -> None:
+        self.name = name
+        self.spec: NodeSpec | None = None
+        self.room: dict[str, int] = {}
+        self.workloads: dict[str, Workload] = {}
+        self.rank: NodeRank | None = None
+        self._nodes = nodes
+
+    def occupy(self, need: Need, pods: int) -> None:
+        room = self.room
+        for resource, amount in need:
+            room[resource] = room.get(resource, 0) - amount * pods
+        room[PODS] = room.get(PODS, 0) - pods
+        self._nodes.note(self)
+
+    def room_for(self, resource: str) -> int:
+        """What a node does not list it has none of, except pods."""
+        if resource == PODS and self.spec and PODS not in self.spec.allocatable:
+            return UNLIMITED
+        return self.room.get(resource, 0)
+
+    def slots(self, need: Need) -> int:
+        """For how many more such pods it has room."""
+        most, room = self.room_for(PODS), self.room
+        for resource, amount in need:
+            pods = room.get(resource, 0) // amount
+            if pods <= 0:
+                return 0
+            if pods < most:
+                most = pods
+        return max(0, most)
+
+    def used(self) -> dict[str, int]:
+        allocatable = self.spec.allocatable if self.spec else {}
+        used = {name: allocatable.get(name, 0) - room for name, room in sorted(self.room.items())}
+        return {name: amount for name, amount in used.items() if amount or name in allocatable}
+
+    def respecify(self, spec: NodeSpec | None) -> None:
+        room = {name: -amount for name, amount in self.used().items()}
+        for name, amount in spec.allocatable.items() if spec else ():
+            room[name] = room.get(name, 0) + amount
+        self.room, self.spec = room, spec
+        self._nodes.note(self)
+
+
+class Nodes:
+    def __init__(self) -> None:
+        self.by_name: dict[str, Node] = {}
+        self.version = 0
+        self._changes: dict[Node, int] = {}  # each node once, the last changed last
+
+    def __iter__(self) -> Iterator[Node]:
+        """Those in the pool."""
+        return (node for node in self.by_name.values() if node.spec)
+
+    def spec_of(self, name: str) -> NodeSpec | None:
+        node = self.by_name.get(name)
+        return node.spec if node else None
+
+    def named(self, name: str) -> Node:
+        node = self.by_name.get(name)
+        if node is None:
+            node = self.by_name[name] = Node(name, self)
+        return node
+
+    def forget_if_unused(self, node: Node) -> None:
+        if node.spec is None and not node.workloads:
+            self.by_name.pop(node.name, None)
+            self._changes.pop(node, None)
+
+    def note(self, node: Node) -> None:
+        node.rank = None
+        self.version += 1
+        self._changes.pop(node, None)
+        self._changes[node] = self.version
+
+    def changed_since(self, version: int) -> Iterator[Node]:
+        for node, changed in reversed(self._changes.items()):
+            if changed <= version:
+                return
+            yield node

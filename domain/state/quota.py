@@ -1,0 +1,292 @@
+"""The quota tree: the only place that does arithmetic on use and limits.
+
+A member is a queue or a cohort. It has an account for each pair of a flavor and a resource, linked
+to its parent's account for the same pair. A change of use climbs that one chain.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from functools import cached_property
+from typing import ClassVar
+
+from fairlog.domain.objects import MemberSpec, Pair, Quota
+
+Demand = dict["Account", int]
+
+NOT_BORROWING = -1.0
+"""The standing of a member within its own quota: below every share."""
+
+_NO_QUOTA = Quota(0)
+# Scaling by a power of two is exact, so members of weight 0 land above every finite share
+# and still compare by their ratios.
+_WEIGHTLESS = 2.0**600
+_LARGEST_FINITE_SHARE = 2.0**300
+_LARGEST_WEIGHTED_SHARE = 2**63 - 1
+
+
+class Account:
+    """One member's quota and use of one pair."""
+
+    __slots__ = (
+        "ceiling", "kept", "listed", "member", "nominal", "own", "pair", "parent", "potential",
+        "use",
+    )  # fmt: skip
+
+    def __init__(self, member: "Member", pair: Pair, lent_by_children: int | None) -> None:
+        quota = member.spec.quotas.get(pair, _NO_QUOTA)
+        self.member = member
+        self.pair = pair
+        self.listed = lent_by_children is not None or pair in member.spec.quotas
+        self.nominal = quota.nominal
+        self.own = quota.nominal + (lent_by_children or 0)
+        self.kept = 0 if quota.lending_limit is None else max(0, self.own - quota.lending_limit)
+        self.ceiling = None if quota.borrowing_limit is None else self.own + quota.borrowing_limit
+        self.parent: Account | None = None
+        self.potential = self.own
+        self.use = 0
+
+    def link(self) -> None:
+        if self.member.parent:
+            self.parent = self.member.parent.account(self.pair)
+            self.potential = self.kept + self.parent.potential
+            if self.ceiling is not None:
+                self.potential = min(self.potential, self.ceiling)
+
+    def add(self, amount: int) -> None:
+        """Change the use. Ancestors see only the part beyond what is kept."""
+        account: Account | None = self
+        while account is not None:
+            before = account.use
+            account.use = before + amount
+            account.member.known_standing = None
+            if kept := account.kept:
+                amount = max(before + amount, kept) - max(before, kept)
+            account = account.parent
+
+    def room(self) -> int:
+        """How much more it could take now. Negative if a limit above it is overdrawn."""
+        use = self.use
+        if self.parent is None:
+            return self.own - use
+        room, kept = self.parent.room(), self.kept
+        if self.ceiling is not None:
+            cap = self.ceiling - (use if use > kept else kept)
+            if cap < room:
+                room = cap
+        return room + kept - use if kept > use else room
+
+    def available(self) -> int:
+        return max(0, self.room())
+
+    def unspent(self) -> int:
+        """What it never lends, and does not use."""
+        return max(0, self.kept - self.use)
+
+    def borrowed(self) -> int:
+        return max(0, self.use - self.own)
+
+    def could_ever_hold(self, amount: int) -> bool:
+        return amount <= self.potential
+
+    def would_borrow(self, amount: int) -> bool:
+        return self.use + amount > self.own
+
+    def nominal_covers(self, amount: int) -> bool:
+        """Whether this much, as the whole use, would be within the nominal quota."""
+        return amount <= self.nominal
+
+    def above_nominal(self) -> int:
+        """Negative while some nominal quota is free."""
+        return self.use - self.nominal
+
+    def home(self, amount: int) -> "Account":
+        """The first account upward that has the amount within its own quota, or else the root's."""
+        account = self
+        while account.parent is not None and account.use + amount > account.own:
+            if account.kept:
+                amount = max(0, amount - account.unspent())
+            account = account.parent
+        return account
+
+    def borrow_height(self, amount: int) -> int:
+        return self.home(amount).member.height
+
+    def has_home_below_root(self, amount: int) -> bool:
+        return self.home(amount).parent is not None
+
+    def earmarkable(self, amount: int, borrowing: bool) -> int:
+        """How much of the amount a blocked head may set aside."""
+        ceiling = self.ceiling if borrowing else self.nominal
+        return amount if ceiling is None else min(amount, max(0, ceiling - self.use))
+
+    def limit(self) -> int:
+        """The most that a quota change lets it keep."""
+        return self.potential if self.listed or self.member.kind == "Cohort" else 0
+
+    def excess(self) -> int:
+        return max(0, self.use - self.limit())
+
+    def weighted_borrowing(self) -> Fraction | float:
+        weight = self.member.spec.weight
+        return self.borrowed() / weight if weight else math.inf
+
+    def least_shares(self, amount: int) -> Iterator[tuple["Member", float]]:
+        """For each member below the root, the share that this pair alone gives with more use."""
+        account = self
+        while account.parent is not None:
+            member, use = account.member, account.use + amount
+            yield member, member.share_for(account.pair[1], use - account.own)
+            if kept := account.kept:
+                amount = max(use, kept) - max(account.use, kept)
+            account = account.parent
+
+
+class Member:
+    """A cohort, or as a subclass, a queue."""
+
+    kind: ClassVar[str] = "Cohort"
+
+    def __init__(self, spec: MemberSpec, parent: "Member | None") -> None:
+        self.spec = spec
+        self.name = spec.name
+        self.parent = parent
+        self.children: list[Member] = []
+        self.path: tuple[Member, ...] = (self, *parent.path) if parent else (self,)
+        self.height = 0
+        self.accounts: dict[Pair, Account] = {}
+        self.known_standing: float | None = None
+        self._weight = float(spec.weight)
+        inherited: int = parent.min_runtime if parent else 0
+        self.min_runtime: int = inherited if spec.min_runtime is None else spec.min_runtime
+        if parent:
+            parent.children.append(self)
+
+    def open_accounts(self) -> None:
+        """Work out the figures that change only with the configuration, for a whole tree."""
+        self._gather()
+        self._link()
+
+    def _gather(self) -> None:
+        lent: dict[Pair, int] = {}
+        for child in self.children:
+            child._gather()
+            if child.counts_for_height():
+                self.height = max(self.height, child.height + 1)
+            for pair, account in child.accounts.items():
+                lent[pair] = lent.get(pair, 0) + account.own - account.kept
+        for pair in [*self.spec.quotas, *lent]:
+            self.accounts[pair] = Account(self, pair, lent.get(pair))
+
+    def _link(self) -> None:
+        for account in self.accounts.values():
+            account.link()
+        for child in self.children:
+            child._link()
+
+    def counts_for_height(self) -> bool:
+        return True
+
+    def account(self, pair: Pair) -> Account:
+        """Also for a pair that it does not list, which adopted or older work may still use."""
+        account = self.accounts.get(pair)
+        if account is None:
+            account = self.accounts[pair] = Account(self, pair, None)
+            account.link()
+        return account
+
+    def accounts_in_view(self) -> list[Account]:
+        """Those that it lists or uses, by flavor and resource."""
+        return [a for _, a in sorted(self.accounts.items()) if a.listed or a.use]
+
+    def is_over(self, pairs: Iterable[Pair]) -> bool:
+        for pair in pairs:
+            account = self.accounts.get(pair)
+            if account is not None and account.use > account.own:
+                return True
+        return False
+
+    def borrows_any(self, demand: Demand) -> bool:
+        """Whether it is over in a pair that it lists and that the demand asks for."""
+        return self.is_over([account.pair for account, amount in demand.items() if amount])
+
+    def standing(self) -> float:
+        """Its share if it borrows, and `NOT_BORROWING` if not."""
+        standing = self.known_standing
+        if standing is None:
+            standing = NOT_BORROWING
+            for resource, accounts in self._listed:
+                excess = 0
+                for account in accounts:
+                    if account.use > account.own:
+                        excess += account.use - account.own
+                if excess and (share := self.share_for(resource, excess)) > standing:
+                    standing = share
+            self.known_standing = standing
+        return standing
+
+    def share(self) -> float:
+        """The dominant resource share, divided by the weight."""
+        standing = self.standing()
+        return standing if standing > 0 else 0.0
+
+    def share_for(self, resource: str, excess: int) -> float:
+        lendable = self.parent._lendable[resource] if self.parent else 0.0
+        if excess <= 0 or not lendable:
+            return 0.0
+        # Doubles, in Kueue's order: exact fractions would break ties differently.
+        ratio = float(excess) * 1000.0 / lendable
+        return ratio / self._weight if self._weight else ratio * _WEIGHTLESS
+
+    def weighted_share(self) -> int:
+        """The share as Kueue reports it. Decisions never use this rounded figure."""
+        share = self.share()
+        return _LARGEST_WEIGHTED_SHARE if share > _LARGEST_FINITE_SHARE else math.ceil(share)
+
+    @cached_property
+    def _listed(self) -> list[tuple[str, list[Account]]]:
+        by_resource: dict[str, list[Account]] = {}
+        for (_, resource), account in self.accounts.items():
+            if account.listed:
+                by_resource.setdefault(resource, []).append(account)
+        return list(by_resource.items())
+
+    @cached_property
+    def _lendable(self) -> dict[str, float]:
+        """What its children's shares are measured against: all that it could obtain."""
+        return {
+            resource: float(sum(self.account(account.pair).potential for account in accounts))
+            for resource, accounts in self.path[-1]._listed
+        }
+
+
+def fits(demand: Demand) -> bool:
+    for account, amount in demand.items():  # noqa: SIM110  (a generator costs more than the test)
+        if amount and amount > account.room():
+            return False
+    return True
+
+
+def charge(demand: Demand) -> None:
+    for account, amount in demand.items():
+        account.add(amount)
+
+
+def refund(demand: Demand) -> None:
+    for account, amount in demand.items():
+        account.add(-amount)
+
+
+def add_to(total: Demand, demand: Demand) -> None:
+    for account, amount in demand.items():
+        total[account] = total.get(account, 0) + amount
+
+
+def home_of(queue: Member, demand: Demand) -> Member | None:
+    """The first member upward that has the whole demand within its own quota."""
+    amounts = list(demand.items())
+    for member in queue.path:
+        if not any(account.would_borrow(amount) for account, amount in amounts):
+            return member
+        amounts = [(a.parent, max(0, amount - a.unspent())) for a, amount in amounts if a.parent]
+    return None

@@ -1,0 +1,322 @@
+"""A pool's facts, and the indexes that follow from them.
+
+To change a workload: `detach` it from the indexes, set its facts, and `attach` it again. The
+indexes are then always what a recount would give, whether decisions are being made or folded.
+"""
+
+from copy import copy
+
+from msgspec import Struct
+
+from fairlog.domain.state.config import Config
+from fairlog.domain.state.deadlines import deadline
+from fairlog.domain.state.footprint import NOTHING, footprint_of
+from fairlog.domain.state.line import Shape, ShapeKey, shape_key
+from fairlog.domain.state.nodes import Nodes, NodeSpec
+from fairlog.domain.state.queue import Forest, Queue
+from fairlog.domain.state.routing import route
+from fairlog.domain.state.strikes import Urgency
+from fairlog.domain.state.timers import PROTECTION, WORKLOAD, Timers
+from fairlog.domain.state.vacancies import NodeIndex
+from fairlog.domain.state.workload import ADMITTED, PENDING, RUNNING, STOPPING, Workload
+
+MemberKey = tuple[str, str]
+"""A kind and a name."""
+
+_SPARE_SHAPES = 4096
+
+
+class Changes(Struct):
+    """What was touched, for a projection. With `config`, any queue or line may have changed."""
+
+    workloads: set[str] = set()
+    queues: set[str] = set()
+    nodes: set[str] = set()
+    config: bool = False
+
+
+class Originals(Struct):
+    """Workloads and nodes as they were before a trial first touched them."""
+
+    workloads: dict[str, Workload | None] = {}
+    nodes: dict[str, tuple[NodeSpec | None, NodeSpec | None]] = {}
+
+
+class State:
+    def __init__(self) -> None:
+        self.clock = 0
+        self.config = Config()
+        self.workloads: dict[str, Workload] = {}
+        self.nodes = Nodes()
+        self.silent_nodes: dict[str, NodeSpec] = {}  # removed, with a cordon or taints to keep
+        self.has_nodes = False  # from the first node on, for good
+        self.quota_timers: dict[MemberKey, int] = {}  # to their starts
+        self.counter = 0  # orders submissions, and holds
+
+        self.pending_count = 0
+        self.holders: dict[str, Workload] = {}
+        self.stopping: dict[str, Workload] = {}
+        self.urgency = Urgency(self.workloads)
+        self.timers = Timers()
+        self.unsettled: set[int] = set()  # the trees in which something may now be decided
+        self.limits_moved = False  # something may have gone over its limit
+        self.growth = 0  # changes whenever a node may have gained room
+        self.changes: Changes | None = None
+        self.originals: Originals | None = None
+        self._shapes: dict[ShapeKey, Shape] = {}
+        self._sweep_at = _SPARE_SHAPES
+        self._plant()
+
+    def take_changes(self) -> Changes:
+        """What was touched since the last call. Nothing is recorded before the first."""
+        changes, self.changes = self.changes or Changes(), Changes()
+        return changes
+
+    def advance(self, time: int) -> None:
+        if time > self.clock:
+            self.clock = time
+        for key in self.timers.due(PROTECTION, self.clock):
+            self.detach(self.workloads[key])
+            self.attach(self.workloads[key])
+
+    def add(self, workload: Workload) -> None:
+        if self.originals is not None:
+            self.originals.workloads.setdefault(workload.key, None)
+        if self.changes is not None:
+            self.changes.workloads.add(workload.key)
+        self.workloads[workload.key] = workload
+        self.attach(workload)
+
+    def remove(self, workload: Workload) -> None:
+        self.detach(workload)
+        del self.workloads[workload.key]
+
+    def touch(self, workload: Workload) -> None:
+        """Call before changing a fact that no index reads, and `arm` afterwards."""
+        if self.originals is not None and workload.key not in self.originals.workloads:
+            self.originals.workloads[workload.key] = copy(workload)
+        if self.changes is not None:
+            self.changes.workloads.add(workload.key)
+
+    def arm(self, workload: Workload) -> None:
+        self.timers.set(WORKLOAD, workload.key, deadline(workload, self.config, self.nodes))
+
+    def attach(self, workload: Workload) -> None:
+        if workload.phase == PENDING:
+            self._line_up(workload)
+            return
+        if workload.phase in ADMITTED:
+            self._seat(workload)
+            if workload.phase == RUNNING and self._runs_undisturbed(workload):
+                return
+        self.arm(workload)
+
+    def detach(self, workload: Workload) -> None:
+        self.touch(workload)
+        if workload.phase == PENDING:
+            self._leave_line(workload)
+            return
+        if workload.phase in ADMITTED:
+            self._unseat(workload)
+        if self.timers.first is not None:
+            self.timers.set(WORKLOAD, workload.key, None)
+
+    def _runs_undisturbed(self, workload: Workload) -> bool:
+        """The common case, in which there is no deadline to look for."""
+        return not (
+            self._config_evicts
+            or workload.marks
+            or workload.footprint.spots
+            or workload.time_limit is not None
+        )
+
+    def _line_up(self, workload: Workload) -> None:
+        key = shape_key(workload)
+        shape = workload.shape = self._shapes.get(key) or self._new_shape(key, workload)
+        shape.add(workload)
+        self.pending_count += 1
+        if workload.hold:
+            self._note_hold(workload)
+            self.holders[workload.key] = workload
+        if workload.struck_by or self.urgency.victims_waiting:
+            self._unsettle(self.urgency.enter(workload))
+        self._line_changed(shape)
+
+    def _leave_line(self, workload: Workload) -> None:
+        shape, workload.shape = workload.shape, None
+        assert shape
+        shape.remove(workload)
+        self.pending_count -= 1
+        if workload.hold:
+            self._note_hold(workload)
+            del self.holders[workload.key]
+        if self.urgency.victims_waiting:
+            self._unsettle(self.urgency.leave(workload))
+        self._line_changed(shape)
+
+    def _new_shape(self, key: ShapeKey, workload: Workload) -> Shape:
+        # Empty shapes are kept for a while: most will be needed again by the next submission.
+        if len(self._shapes) >= self._sweep_at:
+            self._shapes = {other: shape for other, shape in self._shapes.items() if shape.head}
+            self._sweep_at = 2 * len(self._shapes) + _SPARE_SHAPES
+        shape = self._shapes[key] = Shape(workload)
+        self._route(shape)
+        return shape
+
+    def _route(self, shape: Shape) -> None:
+        names_node = shape.request.names_node
+        spec = route(self.config, shape.namespace, shape.local_queue, names_node)
+        if isinstance(spec, str):
+            shape.join(None, None)
+        else:
+            queue = self.queues[spec.name]
+            shape.join(queue, queue.pinned_line if names_node and self.has_nodes else queue.line)
+
+    def _line_changed(self, shape: Shape) -> None:
+        if (queue := shape.queue) is None:
+            return
+        if self.changes is not None:
+            self.changes.queues.add(queue.name)
+        if queue.inactive:
+            return
+        if queue.line.size or queue.pinned_line.size:
+            queue.tree.waiting[queue] = None
+        else:
+            queue.tree.waiting.pop(queue, None)
+        # A line that is known to be blocked stays so when one more of the same comes or one goes.
+        if shape.line is None or shape.line.block is None:
+            self.unsettled.add(queue.tree.index)
+
+    def _unsettle(self, workloads: list[Workload]) -> None:
+        for workload in workloads:
+            if workload.shape and workload.shape.queue:
+                self.unsettled.add(workload.shape.queue.tree.index)
+
+    def _note_hold(self, workload: Workload) -> None:
+        assert workload.hold
+        self._room_changed()
+        if self.changes is not None:
+            self.changes.nodes.update(n for e in workload.hold.assignment for n in e.nodes or ())
+
+    def _seat(self, workload: Workload) -> None:
+        assert workload.cluster_queue and workload.assignment is not None
+        queue = self.queues[workload.cluster_queue]
+        footprint = footprint_of(workload.request, queue, workload.assignment, self.nodes)
+        workload.footprint = footprint
+        workload.pinned = workload.request.names_node and queue.spec.allow_required_node
+        workload.protected = False
+        if queue.min_runtime and workload.phase == RUNNING:
+            end = workload.admitted_at + queue.min_runtime
+            workload.protected = end > self.clock
+            self.timers.set(PROTECTION, workload.key, end if workload.protected else None)
+        if workload.phase == STOPPING:
+            self.stopping[workload.key] = workload
+        footprint.occupy()
+        for node, _, _ in footprint.spots:
+            node.workloads[workload.key] = workload
+        queue.enter(workload)
+        self._use_changed(queue, workload, 1)
+
+    def _unseat(self, workload: Workload) -> None:
+        assert workload.cluster_queue
+        queue = self.queues[workload.cluster_queue]
+        queue.leave(workload)
+        self._use_changed(queue, workload, -1)
+        footprint, workload.footprint = workload.footprint, NOTHING
+        footprint.vacate()
+        for node, _, _ in footprint.spots:
+            node.workloads.pop(workload.key, None)
+            self.nodes.forget_if_unused(node)
+        if workload.protected:
+            self.timers.set(PROTECTION, workload.key, None)
+        if workload.phase == STOPPING:
+            del self.stopping[workload.key]
+        self.growth += 1
+
+    def _use_changed(self, queue: Queue, workload: Workload, sign: int) -> None:
+        # With nodes, every search begins with the stopping workloads gone.
+        if queue.preempts and not (self._planted_with_nodes and workload.phase == STOPPING):
+            queue.tally(workload, sign)
+        self.unsettled.add(queue.tree.index)
+        if self.changes is not None:
+            self.changes.queues.add(queue.name)
+            self.changes.nodes.update(node.name for node, _, _ in workload.footprint.spots)
+
+    def _room_changed(self) -> None:
+        self.growth += 1
+        self.unsettled.add(0)  # with nodes the trees settle together, so any one will do
+
+    def set_node(self, name: str, spec: NodeSpec | None, kept: NodeSpec | None = None) -> None:
+        """Add, replace or remove a node. `kept` is what a silent one leaves behind."""
+        node = self.nodes.named(name)
+        before, kept_before = node.spec, self.silent_nodes.pop(name, None)
+        if self.originals is not None:
+            self.originals.nodes.setdefault(name, (before, kept_before))
+        if self.changes is not None:
+            self.changes.nodes.add(name)
+        if kept:
+            self.silent_nodes[name] = kept
+        node.respecify(spec)
+        self.node_index.review(node)
+        if (before and before.evicts()) or (spec and spec.evicts()):
+            for workload in node.workloads.values():
+                self.arm(workload)
+        self.nodes.forget_if_unused(node)
+        self._room_changed()
+
+    def set_quota_timer(self, key: MemberKey, start: int | None) -> None:
+        self.quota_timers = {other: at for other, at in self.quota_timers.items() if other != key}
+        if start is not None:
+            self.quota_timers[key] = start
+        self._arm_quota_timer(key, start)
+        if self.changes is not None:
+            self.changes.config = True
+
+    def _arm_quota_timer(self, key: MemberKey, start: int | None) -> None:
+        member = self.forest.member(*key)
+        delay = member.spec.quota_preemption_delay if member else 0
+        self.timers.set(*key, None if start is None else start + delay)
+
+    def refresh(self) -> None:
+        """Bring the indexes in line with a new configuration, or with the first node.
+
+        This is put off until it is needed, so that a run of changes costs one rebuild.
+        """
+        if self._planted is self.config and self._planted_with_nodes == self.has_nodes:
+            return
+        admitted = [workload for queue in self.queues.values() for workload in queue.admitted()]
+        for workload in admitted:
+            for node, need, pods in workload.footprint.spots:
+                node.occupy(need, -pods)
+            if workload.protected:
+                self.timers.set(PROTECTION, workload.key, None)
+        self._plant()
+        for workload in admitted:
+            self.attach(workload)
+            if workload.phase == RUNNING and self._runs_undisturbed(workload):
+                self.timers.set(WORKLOAD, workload.key, None)
+        self._shapes = {key: shape for key, shape in self._shapes.items() if shape.head}
+        for shape in self._shapes.values():
+            self._route(shape)
+            self._line_changed(shape)
+        for key, start in self.quota_timers.items():
+            self._arm_quota_timer(key, start)
+        if self.changes is not None:
+            self.changes.config = True
+
+    def _plant(self) -> None:
+        config = self._planted = self.config
+        self._planted_with_nodes = self.has_nodes
+        self._config_evicts = bool(config.wait_for_pods_ready) or any(
+            getattr(stored.item, "stop_policy", None) == "HoldAndDrain"
+            for stored in config.objects.values()
+        )
+        self.forest = Forest(config)
+        self.queues = self.forest.queues
+        self.cohorts = self.forest.cohorts
+        self.node_index = NodeIndex(self.nodes, config)
+        self.unsettle_all()
+
+    def unsettle_all(self) -> None:
+        self.unsettled = {0, *range(len(self.forest.trees))}
+        self.limits_moved = True

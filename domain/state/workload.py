@@ -1,0 +1,161 @@
+"""A workload, its phases, and the legal moves between them."""
+
+from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
+
+from msgspec import Struct
+
+from fairlog.domain import events
+from fairlog.domain.pods import Assignment
+from fairlog.domain.state.footprint import NOTHING, Footprint
+from fairlog.domain.state.request import Request
+
+if TYPE_CHECKING:
+    from fairlog.domain.state.line import Shape
+
+Phase = Literal["Pending", "Reserved", "Running", "Stopping", "Deferred", "Suspended", "Ended"]
+
+PENDING: Final = "Pending"
+RESERVED: Final = "Reserved"
+RUNNING: Final = "Running"
+STOPPING: Final = "Stopping"
+DEFERRED: Final = "Deferred"
+SUSPENDED: Final = "Suspended"
+ENDED: Final = "Ended"
+
+ADMITTED: Final = frozenset({RESERVED, RUNNING, STOPPING})
+"""The phases that use quota and nodes."""
+
+MOVES: dict[Phase, set[Phase]] = {
+    PENDING: {RESERVED, RUNNING, DEFERRED, SUSPENDED, ENDED},
+    RESERVED: {RUNNING, STOPPING, DEFERRED, ENDED},
+    RUNNING: {STOPPING, PENDING, ENDED},
+    STOPPING: {PENDING, DEFERRED, SUSPENDED, ENDED},
+    DEFERRED: {PENDING, SUSPENDED, ENDED},
+    SUSPENDED: {PENDING, ENDED},
+}
+
+ACCEPTED_IN: dict[type[events.AboutWorkload], tuple[Phase, ...]] = {
+    events.WorkloadStarted: (RUNNING, STOPPING),
+    events.WorkloadStopped: (RUNNING, STOPPING),
+    events.PodsFinished: (RUNNING, STOPPING),
+    events.CheckReported: (RESERVED,),
+    events.EvictionRequested: (RESERVED, RUNNING),
+    events.SuspendRequested: (PENDING, RESERVED, RUNNING, STOPPING, DEFERRED),
+    events.ResumeRequested: (SUSPENDED, STOPPING, DEFERRED),
+}
+"""The phases in which an event makes sense. Any other event is accepted in all of them."""
+
+URGENT_STRIKES: Final = 2
+SHIELD_STRIKES: Final = 3
+
+Identity = tuple[str, str]
+"""`namespace/name` and uid."""
+
+LineRank = tuple[int, int, int, "Workload"]
+VictimRank = tuple[int, int, str, "Workload"]
+
+
+class Hold(NamedTuple):
+    """Quota and room kept for a preemptor. A lower `age` is older."""
+
+    age: int
+    cluster_queue: str
+    assignment: Assignment
+
+
+class Workload(Struct, eq=False):
+    """Values are replaced and never edited in place, so a shallow copy preserves a workload."""
+
+    key: str
+    name: str
+    namespace: str
+    uid: str
+    order: int
+    local_queue: str | None
+    request: Request
+    priority: int
+    created_at: int
+    preempt_last: bool
+    owner: bool
+    time_limit: int | None
+    labels: dict[str, str]
+    payload: Any
+    since: int  # when it entered its phase
+    struck_by: dict[Identity, int]
+
+    phase: Phase = PENDING
+    admission: int = 0
+    ran: int = 0  # over all admissions, up to the last order to stop
+    check_retries: int = 0
+    start_timeouts: int = 0
+    deferred_until: int = 0
+    has_shielded: bool = False  # somebody has taken enough strikes from it to be shielded
+    hold: Hold | None = None
+
+    # The current admission.
+    cluster_queue: str | None = None
+    assignment: Assignment | None = None
+    admitted_at: int = 0
+    checks: tuple[str, ...] = ()  # named when it reserved quota; empty once it runs
+    ready_checks: tuple[str, ...] = ()
+    started: bool = False
+    started_on: frozenset[str] = frozenset()
+    reported: frozenset[str] = frozenset()  # nodes whose pods have finished or stopped
+    marks: tuple[str, ...] = ()  # the reasons that decide what follows its release
+
+    # Derived by `State`, and never stored.
+    shape: "Shape | None" = None
+    footprint: Footprint = NOTHING
+    pinned: bool = False
+    protected: bool = False
+
+    def __repr__(self) -> str:
+        return f"<{self.phase} {self.key}>"
+
+    @property
+    def identity(self) -> Identity:
+        return self.key, self.uid
+
+    def line_rank(self) -> LineRank:
+        """Sorts in line order: higher priority, then older, then earlier submitted."""
+        return -self.priority, self.created_at, self.order, self
+
+    def victim_rank(self) -> VictimRank:
+        """Sorts the cheapest to preempt first: lower priority, then admitted later, then name."""
+        return self.priority, -self.admitted_at, self.key, self
+
+    def importance(self) -> int:
+        """Puts a workload later among the victims of a required node or a quota change."""
+        return 2 if self.owner else int(self.preempt_last)
+
+    def is_shielded_from(self, preemptor: "Workload") -> bool:
+        strikes = self.struck_by.get(preemptor.identity, 0)
+        return strikes >= SHIELD_STRIKES and self.phase != STOPPING
+
+    def time_left(self, now: int) -> int | None:
+        """Of its time limit, if it has one."""
+        if self.time_limit is None:
+            return None
+        running = max(0, now - self.admitted_at) if self.phase == RUNNING else 0
+        return max(0, self.time_limit - self.ran - running)
+
+    def nodes(self) -> list[str]:
+        return sorted({node for entry in self.assignment or () for node in entry.nodes or ()})
+
+    def move(self, phase: Phase, now: int) -> None:
+        assert phase in MOVES[self.phase], f"{self!r} cannot become {phase}"
+        if self.phase == RUNNING:
+            self.ran += max(0, now - self.admitted_at)
+        if self.assignment is not None and phase not in ADMITTED:
+            self._forget_admission()
+        self.phase, self.since, self.hold = phase, now, None
+
+    def _forget_admission(self) -> None:
+        self.cluster_queue = self.assignment = None
+        self.checks = self.ready_checks = self.marks = ()
+        self.started = False
+        self.started_on = self.reported = frozenset()
+
+
+def workload_key(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}"
