@@ -232,10 +232,7 @@ class Term:
     async def _commit(self, turn: Turn) -> None:
         state, shared = self.state, self._shared
         progress, journal = turn.finish(), ("journal", state.partition)
-        first = (await self._writer.send(turn.messages))[journal]
-        if first != state.end:
-            # Only recovery reads the journal, and a snapshot would hide what was put there.
-            raise Unreachable(f"something else wrote to the journal at offset {state.end}")
+        self._check_alone((await self._writer.send(turn.messages))[journal])
         await self._writer.commit()
         state.progress = progress
         state.end += len(turn.messages[journal]) + 1  # and the transaction's marker
@@ -248,6 +245,11 @@ class Term:
             self._bytes_since_look = 0
             if state.snapshots_behind() >= 1:
                 await self.snapshot()
+
+    def _check_alone(self, offset: int) -> None:
+        # Only recovery reads the journal, and a snapshot would hide what was put there.
+        if offset != self.state.end:
+            raise Unreachable(f"something else wrote to the journal at offset {self.state.end}")
 
 
 def _now_ms() -> int:

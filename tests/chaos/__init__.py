@@ -1,0 +1,1 @@
+"""Faults at seeded random moments under steady load, with the promises checked after each."""

@@ -1,0 +1,116 @@
+"""Each override of Faust or aiokafka, so that an upgrade which breaks one fails here."""
+
+import asyncio
+import subprocess
+import sys
+import threading
+
+import pytest
+from aiokafka import errors
+from aiokafka.consumer.group_coordinator import GroupCoordinator
+from aiokafka.producer import sender
+
+from fairlog.domain.errors import FairlogError, Unreachable
+from fairlog.streams.kafka import connection, inbox, reading, topics, wire, writing
+from fairlog.streams.kafka.processor import Processor
+from fairlog.streams.kafka.wire import Message
+from tests.kafka.conftest import PARTITIONS, processing
+from tests.servers.deployment import everything, records_of
+from tests.servers.process import eventually
+
+HOME = wire.partition_of("default", PARTITIONS)
+TICK = Message(b"default", b'{"type":"Tick"}', [])
+
+
+def test_the_pause_between_transactions_is_short():
+    assert "BACKOFF_OVERRIDE" in sender.AddPartitionsToTxnHandler.handle_response.__code__.co_names
+    assert sender.BACKOFF_OVERRIDE == 0.002
+
+
+def test_clients_do_not_import_faust():
+    program = "import sys, fairlog.streams.kafka.service; sys.exit('faust' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+async def test_an_abandoned_producer_leaves_no_task_and_sends_nothing(settings):
+    await topics.prepare(settings)
+    before = asyncio.all_tasks()
+    async with connection.producer(settings, transactional_id=settings.prefix) as producer:
+        await producer.begin_transaction()
+        await producer.send(settings.topic("nodes"), b"unsent", partition=0)
+    await eventually(lambda: asyncio.all_tasks() <= before)
+    async with reading.reader(settings, committed=False) as reader:
+        assert await reader.end(reader.place("nodes", 0)) == 0
+
+
+async def test_a_transaction_with_a_failed_send_is_not_committed(settings):
+    await topics.prepare(settings)
+    too_large = Message(None, bytes(wire.MAX_RECORD_BYTES + 1), [])
+    async with writing.writer(settings, "test") as writer:
+        with pytest.raises(Unreachable, match="MessageSizeTooLarge"):
+            await writer.send({("nodes", 0): [TICK], ("config", 0): [too_large]})
+    async with writing.writer(settings, "test"), reading.reader(settings) as reader:
+        place = reader.place("nodes", 0)
+        assert await everything(reader.scan(place, 0, await reader.end(place))) == []
+
+
+async def test_aborted_input_is_not_read_and_trailing_markers_hold_nothing_up(settings, traffic):
+    async with writing.writer(settings, "producer") as writer:
+        for end in (writer.commit, writer.abort):
+            await writer.send({("nodes", HOME): [TICK]})
+            await end()
+    async with processing(settings):
+        await traffic.decided({"type": "Tick"})
+    assert [r.source.topic.endswith("nodes") for r in await records_of(settings)].count(True) == 1
+
+
+async def test_full_lanes_dropped_batches_and_rebalances_lose_and_repeat_nothing(
+    settings, traffic, monkeypatch
+):
+    monkeypatch.setattr(inbox, "_FULL_BYTES", 10_000)
+    deliver, dropped = Processor._deliver, []
+
+    def lossy(processor, shared, place, fetched):
+        if fetched.records and not dropped:
+            dropped.append(fetched)
+        else:
+            deliver(processor, shared, place, fetched)
+
+    monkeypatch.setattr(Processor, "_deliver", lossy)
+    sent = []
+
+    async def send():
+        while True:
+            sent.extend(traffic.send({"type": "Tick"}) for _ in range(50))
+            await asyncio.sleep(0.05)
+
+    sending = asyncio.create_task(send())
+    async with processing(settings) as first:
+        await eventually(first.pools)
+        async with processing(settings):
+            await traffic.decided({"type": "Tick"})
+        sending.cancel()
+        await traffic.decided({"type": "Tick"})
+    ids = [record.event.id for record in await records_of(settings)]
+    assert dropped
+    assert len(set(ids)) == len(ids)
+    assert [each for each in ids if each in set(sent)] == sent
+
+
+async def test_a_fatal_error_of_the_group_ends_the_processor(settings, monkeypatch):
+    async def denied(*_):
+        raise errors.GroupAuthorizationFailedError(settings.processor_group)
+
+    monkeypatch.setattr(GroupCoordinator, "ensure_active_group", denied)
+    with pytest.raises(FairlogError, match="denied access"):
+        await Processor(settings).run(asyncio.Event())
+
+
+async def test_stopping_leaves_the_group_and_no_thread_can_block_the_exit(settings):
+    before = set(threading.enumerate())
+    async with processing(settings):
+        [consumer] = [t for t in set(threading.enumerate()) - before if hasattr(t, "service")]
+        assert consumer.daemon
+    async with connection.admin(settings) as admin:
+        [response] = await admin.describe_consumer_groups([settings.processor_group])
+    assert response.to_object()["groups"][0]["members"] == []
