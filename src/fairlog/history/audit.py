@@ -164,8 +164,8 @@ class Audit:
                 )
             if (seq := self._pools[found.pool].summary.seq) != found.seq:
                 raise Discrepancy(
-                    f"pool {found.pool}: the expected head is seq {found.seq}, and the journal goes "
-                    f"on to seq {seq}; if it has grown since, audit it with --to {found.seq}"
+                    f"pool {found.pool}: the expected head is seq {found.seq}, and the journal "
+                    f"goes on to seq {seq}; if it has grown since, audit it with --to {found.seq}"
                 )
         if summaries and all(each.seq < self._first for each in summaries):
             raise FairlogError(f"the journal ends before seq {self._first}: nothing is in range")

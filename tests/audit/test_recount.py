@@ -1,0 +1,112 @@
+"""The recount, given admissions that the scheduler would never make, and all that it does make."""
+
+import pytest
+from msgspec.structs import replace
+
+from fairlog.domain.decisions import WorkloadAdmitted
+from fairlog.domain.pods import PodSetAssignment
+from fairlog.history.audit import Audit
+from fairlog.history.recount import Overdrawn, Recount
+from fairlog.streams.recorder import Recorder
+from tests.streams.stories import (
+    about,
+    applied,
+    config,
+    eventful,
+    journal_of,
+    manifest,
+    node,
+    submit,
+    team,
+)
+
+CPU = {"cpu": "plain"}
+ADOPTED = submit("old", cpu=10) | {
+    "type": "WorkloadAdopted",
+    "clusterQueue": "speech",
+    "assignment": [{"flavors": CPU}],
+}
+
+
+def recount_with_admission(before, cpu, count=1, flavors=CPU, nodes=None):
+    """Admit a last workload of vision's, whatever the scheduler made of it."""
+    *journal, last = journal_of([config(), *before, submit("job", cpu=cpu, count=count)])
+    queued = last.decisions[0]
+    admission = WorkloadAdmitted(
+        **{key: getattr(queued, key) for key in queued.__struct_fields__},
+        cluster_queue="vision",
+        admission=1,
+        assignment=[PodSetAssignment("main", count, flavors, nodes)],
+        pod_sets=last.event.pod_sets,
+    )
+    recount = Recount()
+    for record in [*journal, replace(last, decisions=[queued, admission])]:
+        recount.follow(record)
+    return recount
+
+
+ROOM = {
+    "the whole cohort": ([], 12),
+    "less what runs": ([submit("other", "speech", cpu=5)], 7),
+    "less what was adopted": ([ADOPTED], 2),
+    "with what has ended": ([submit("other", cpu=5), about("WorkloadFinished", "other")], 12),
+    "without what is only stopping": (
+        [submit("other", cpu=5), about("EvictionRequested", "other")],
+        7,
+    ),
+    "with pods that have finished": (
+        [submit("other", cpu=2, count=3), about("PodsFinished", "other", count=2)],
+        10,
+    ),
+    "up to a borrowing limit": ([applied(*team("vision", limits={"borrowingLimit": 1}))], 5),
+    "only what is lent": ([applied(*team("speech", limits={"lendingLimit": 1}))], 9),
+    "not what has left the cohort": ([applied(*team("speech", cohort="site"))], 8),
+    "also from a cousin": (
+        [applied(*team("speech", cohort="site"), manifest("Cohort", "lab", parentName="site"))],
+        12,
+    ),
+    "not from a deleted queue": ([about("ConfigDeleted", "speech", kind="ClusterQueue")], 8),
+    "its own alone under a loop": ([applied(manifest("Cohort", "lab", parentName="lab"))], 4),
+}
+
+
+@pytest.mark.parametrize(("before", "room"), ROOM.values(), ids=ROOM)
+def test_an_admission_may_fill_its_room_and_not_pass_it(before, room):
+    assert recount_with_admission(before, room).admissions >= 1
+    with pytest.raises(Overdrawn, match=f"default/job .* vision in plain had {room} available"):
+        recount_with_admission(before, room + 1)
+
+
+PLACEMENTS = {
+    "an overfilled node": ([node("n", 3)], {"count": 2, "nodes": {"n": 2}}, "node n had 3"),
+    "a node that others fill": (
+        [node("n", 3), submit("other", cpu=2)],
+        {"nodes": {"n": 1}},
+        "node n had 1",
+    ),
+    "too many pods": ([node("n", 8, pods=1)], {"count": 2, "nodes": {"n": 2}}, "with 2 pods"),
+    "half a gang": ([node("n", 3)], {"count": 2, "nodes": {"n": 1}}, "1 of the 2 pods"),
+    "a removed node": (
+        [node("n", 3), about("NodeRemoved", "n")],
+        {"nodes": {"n": 1}},
+        "which the pool did not have",
+    ),
+    "a resource that no quota counts": ([], {"flavors": {}}, "no flavor for cpu"),
+}
+
+
+@pytest.mark.parametrize(("before", "admission", "message"), PLACEMENTS.values(), ids=PLACEMENTS)
+def test_a_wrong_assignment_is_caught(before, admission, message):
+    with pytest.raises(Overdrawn, match=message):
+        recount_with_admission(before, 2, **admission)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_schedulers_own_journals_pass(seed):
+    recorder, audit = Recorder(), Audit()
+    journal = journal_of(eventful(seed), recorder)
+    for record in journal:
+        audit.check(record.data)
+    [summary] = audit.finish()
+    assert (recorder.faults, summary.entries) == (0, len(journal))
+    assert summary.admissions_recounted > 0

@@ -1,0 +1,67 @@
+"""What a release has stored opens for good. If one fails, mend the code and not the sample."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from fairlog.domain.pool import POLICY_VERSION
+from fairlog.domain.status import status
+from fairlog.streams import recorder
+from fairlog.streams.embedded.service import EmbeddedService
+from fairlog.streams.records import read_record
+from fairlog.streams.replay import Replica
+from tests.streams.stories import encode, folded, lines_of, read_all, run, state_of, submit
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("v[0-9]*")), ids=lambda path: path.name)
+def samples(request):
+    return request.param
+
+
+@pytest.fixture
+def journal(samples):
+    return [read_record(line) for line in (samples / "journal.jsonl").read_bytes().splitlines()]
+
+
+def test_the_journal_folds_and_passes_its_audit(samples, journal):
+    expected, found = (
+        json.loads((samples / "status.json").read_text()),
+        status(folded(journal).pool),
+    )
+    for name, queue in expected["clusterQueues"].items():
+        assert found["clusterQueues"][name].items() >= queue.items()
+    result = run("audit", samples / "journal.jsonl", "--expect-head", journal[-1].hash)
+    assert result.exit_code == 0, result.stderr
+
+
+def test_the_checkpoint_is_the_state_at_its_entry(samples, journal):
+    replica = Replica.from_checkpoint((samples / "checkpoint").read_bytes())
+    assert state_of(replica) == state_of(folded(journal[: replica.pool.seq]))
+    phases = {workload.phase for workload in replica.pool.state.workloads.values()}
+    assert phases == {"Pending", "Reserved", "Running", "Stopping", "Deferred", "Suspended"}
+
+
+@pytest.mark.parametrize("policy", [POLICY_VERSION, POLICY_VERSION + 1], ids=["now", "next policy"])
+async def test_the_database_opens_and_goes_on(samples, journal, tmp_path, monkeypatch, policy):
+    monkeypatch.setattr(recorder, "POLICY_VERSION", policy)
+    shutil.copy(samples / "journal.sqlite", tmp_path)
+    service = EmbeddedService(tmp_path)
+    await service.start()
+    try:
+        repeat = await service.publish("default", encode(journal_event(journal, "borrow")))
+        await service.publish("default", encode(submit("new")))
+        stored = await read_all(service.journal)
+    finally:
+        await service.close()
+    assert repeat.duplicate
+    assert stored[: len(journal)] == lines_of(journal)
+    later = [read_record(data) for data in stored[len(journal) :]]
+    changes = [each.policy for each in later if type(each.event).__name__ == "PolicyChanged"]
+    assert changes == ([] if policy == journal[-1].policy else [policy])
+    assert "default/new" in folded(journal + later).pool.state.workloads
+
+
+def journal_event(journal, event_id):
+    return next(json.loads(each.data)["event"] for each in journal if each.event.id == event_id)

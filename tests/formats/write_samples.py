@@ -1,0 +1,98 @@
+"""Adds the samples of a new stored format. Those of a released version are never made again.
+
+python -m tests.formats.write_samples FOLDER
+"""
+
+import asyncio
+import json
+import shutil
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from fairlog.domain.status import status
+from fairlog.domain.times import SECOND
+from fairlog.streams.embedded.database import FILE_NAME
+from fairlog.streams.embedded.journal import SqliteJournal
+from fairlog.streams.recorder import Recorder
+from fairlog.streams.records import Source
+from tests.streams.stories import (
+    about,
+    applied,
+    config,
+    folded,
+    give,
+    lines_of,
+    manifest,
+    node,
+    submit,
+    team,
+    write_lines,
+)
+
+START = 1_767_603_600 * SECOND
+
+
+def events():
+    """The checkpoint comes after the first list: with a hold, a timer and every kind of waiting."""
+    checked = {"admissionChecksStrategy": {"admissionChecks": [{"name": "budget"}]}}
+    gated = team("gated", 2, "site", **checked)
+    cut, local = team("cut", 0, "annex")
+    cut["metadata"]["annotations"] = {"fairlog/quota-preemption-delay": "90s"}
+    adoption = {"type": "WorkloadAdopted", "clusterQueue": "cut"}
+    adoption["assignment"] = [{"flavors": {"cpu": "plain"}, "nodes": {"small": 1}}]
+    before = [
+        config(id="config"),
+        applied(*gated, cut, local, manifest("AdmissionCheck", "budget", controllerName="a.b/c")),
+        node("large", 12),
+        node("small", 3) | {"taints": [{"key": "slow", "effect": "PreferNoSchedule"}]},
+        submit("adopted", "cut") | adoption,
+        submit("deferred", "gated"),
+        about("CheckReported", "deferred", check="budget", state="Retry", requeueAfterSeconds=60),
+        submit("reserved", "gated"),
+        submit("suspended", cpu=100),
+        about("SuspendRequested", "suspended"),
+        submit("borrower", cpu=6, count=2, id="borrow", payload={"command": ["train", "é"]}),
+        submit("owner", "speech", cpu=2, count=2),
+        b"not json",
+    ]
+    after = [
+        {"type": "Batch", "events": [about("WorkloadStopped", "borrower"), submit("small")]},
+        about("PodsFinished", "owner", node="large"),
+        about("WorkloadCancelled", "suspended"),
+        about("CheckReported", "reserved", check="budget", state="Ready"),
+    ]
+    return before, after
+
+
+async def write_database(path, journal, checkpoint):
+    with tempfile.TemporaryDirectory() as folder:
+        store = SqliteJournal(Path(folder))
+        store.append(journal)
+        store.save_checkpoint(checkpoint)
+        await store.close()
+        with closing(sqlite3.connect(Path(folder, FILE_NAME))) as db:
+            db.execute("VACUUM")
+        shutil.copy(Path(folder, FILE_NAME), path)
+
+
+def main(folder):
+    folder.mkdir()
+    before, after = events()
+    recorder = Recorder()
+    journal = [
+        give(recorder, event, START + n * SECOND, source=Source("in", 0, n), sender="sample")
+        for n, event in enumerate(before + after)
+    ]
+    checkpoint = folded(journal[: len(before)]).checkpoint()
+    write_lines(folder / "journal.jsonl", lines_of(journal))
+    (folder / "checkpoint").write_bytes(checkpoint)
+    asyncio.run(write_database(folder / FILE_NAME, journal, checkpoint))
+    final = status(recorder.ledgers["default"].pool)
+    (folder / "status.json").write_text(json.dumps(final, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
