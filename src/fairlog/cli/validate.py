@@ -7,6 +7,7 @@ import typer
 
 from fairlog.cli.output import say, warn
 from fairlog.domain.errors import FairlogError
+from fairlog.files.documents import read_documents
 
 Files = Annotated[
     list[Path],
@@ -31,9 +32,9 @@ def validate(
       kubectl get clusterqueues,localqueues,resourceflavors -A -o yaml | fairlog validate -f -
     """
     # Other commands import this module for `Files`, and have no use for the scheduler.
-    from fairlog.files.validation import validate_files
+    from fairlog.files.validation import validate_documents
 
-    verdict = validate_files(files)
+    verdict = validate_documents(read_documents(files))
     for warning in verdict.warnings:
         warn(warning)
     if strict and verdict.warnings:

@@ -47,7 +47,7 @@ def configuration_of(documents: Iterable[Document], pool: str) -> ConfigFiles:
         try:
             if (meant := pool_of(document) or pool) != pool:
                 elsewhere[meant] += 1
-            elif (document.group, document.kind) == ("", "Node"):
+            elif is_node(document):
                 found.nodes.append(node_event(document.data))
             elif is_workload(document):
                 found.warnings.append(document.remark("skipped: it is for `fairlog submit -f`"))
@@ -68,6 +68,10 @@ def configuration_of(documents: Iterable[Document], pool: str) -> ConfigFiles:
     return found
 
 
+def is_node(document: Document) -> bool:
+    return (document.group, document.kind) == ("", "Node")
+
+
 def is_configuration(document: Document) -> bool:
     if (document.group, document.kind) == ("", "Namespace"):
         return True
@@ -79,7 +83,7 @@ def is_configuration(document: Document) -> bool:
 def pool_of(document: Document) -> str | None:
     """The one pool that an object is marked for, if any."""
     pool = manifests.lookup(document.data, "metadata", "annotations", kinds.POOL)
-    return None if pool is None else str(pool)
+    return str(pool) if pool else None
 
 
 def _take(document: Document, latest: dict[ObjectKey, Document]) -> list[str]:

@@ -1,9 +1,8 @@
 """Files tried on an empty pool, so that `validate` refuses just what a service would."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import msgspec
 
@@ -12,8 +11,8 @@ from fairlog.domain.events import DEFAULT_POOL, ConfigApplied, Part
 from fairlog.domain.manifests.shaping import Fault
 from fairlog.domain.pool import Pool
 from fairlog.domain.reading import read_event
-from fairlog.files.configuration import configuration_of, pool_of
-from fairlog.files.documents import Document, raise_faults, read_documents
+from fairlog.files.configuration import configuration_of, is_node, pool_of
+from fairlog.files.documents import Document, raise_faults
 from fairlog.files.doubts import doubts
 from fairlog.files.workloads import is_workload, submission
 
@@ -24,15 +23,15 @@ class Verdict:
     warnings: list[str] = field(default_factory=list)
 
 
-def validate_files(paths: Sequence[Path]) -> Verdict:
+def validate_documents(documents: Iterable[Document]) -> Verdict:
     """Raises FairlogError, with a line for each fault."""
     marked: defaultdict[str | None, list[Document]] = defaultdict(list)
-    for document in read_documents(paths):
+    for document in documents:
         marked[pool_of(document)].append(document)
     common = marked.pop(None, [])
     verdict = Verdict()
-    for pool, documents in (marked or {None: []}).items():
-        _validate_pool(pool or DEFAULT_POOL, common + documents, verdict)
+    for pool, own in (marked or {None: []}).items():
+        _validate_pool(pool or DEFAULT_POOL, common + own, verdict)
     verdict.warnings = list(dict.fromkeys(verdict.warnings))
     return verdict
 
@@ -43,7 +42,8 @@ def _validate_pool(pool: str, documents: list[Document], verdict: Verdict) -> No
     verdict.kinds.update("Node" for _ in found.nodes)
     verdict.warnings += found.warnings + doubts(found.objects)
     faults = _refusals(ConfigApplied(objects=found.objects)) if found.objects else []
-    faults += [f"Node {node.name!r}: {why}" for node in found.nodes for why in _refusals(node)]
+    for document, node in zip(filter(is_node, documents), found.nodes, strict=True):
+        faults += map(document.remark, _refusals(node))
     for document in filter(is_workload, documents):
         verdict.kinds[document.kind] += 1
         try:

@@ -1,0 +1,154 @@
+import pytest
+import yaml
+
+from fairlog.domain.manifests import check
+from fairlog.domain.objects import Cohort, MemberSpec, PoolSettings, Quota
+from fairlog.domain.times import SECOND
+from fairlog.files.configuration import read_configuration
+from tests.files.helpers import fairlog, write
+from tests.manifests.samples import changed, damaged
+from tests.shared import SHARED, needs_shared
+
+QUEUES = yaml.safe_load("""
+partitions:
+- name: default
+  queues:
+  - name: root
+    submitacl: "*"
+    queues:
+    - name: Team_A
+      resources: {guaranteed: {vcore: 10}, max: {vcore: 20}}
+      queues:
+      - {name: train, resources: {guaranteed: {vcore: 4, memory: 1G}, max: {vcore: 4500m, gpu: 0}}}
+      - {name: serve}
+""")
+TEXT = yaml.safe_dump(QUEUES)
+PARTITION = "partitions 0"
+TEAM = f"{PARTITION} queues 0 queues 0"
+TRAIN = f"{TEAM} queues 0"
+ENFORCING = changed(QUEUES, f"{PARTITION} preemption quotapreemptionenabled", True)
+
+WRAPPED = {
+    "a ConfigMap": {"apiVersion": "v1", "kind": "ConfigMap", "data": {"queues.yaml": TEXT}},
+    "Helm values": {"yunikornDefaults": {"queues.yaml": TEXT}},
+    "an implied root": changed(
+        QUEUES, f"{PARTITION} queues", QUEUES["partitions"][0]["queues"][0]["queues"]
+    ),
+}
+
+# The delays of the team, of its queue with a max, and of its queue without.
+DELAYS = {
+    "inherited by those with a max": (
+        changed(ENFORCING, f"{TEAM} properties quota.preemption.delay", "2m"), [120, 120, 0]
+    ),
+    "raised past a minute": (
+        changed(ENFORCING, f"{TRAIN} properties quota.preemption.delay", "60s"), [0, 61, 0]
+    ),
+    "not without the partition's switch": (
+        changed(QUEUES, f"{TEAM} properties quota.preemption.delay", "2m"), [0, 0, 0]
+    ),
+    "the older key": (changed(QUEUES, f"{TEAM} preemption delay", 100), [100, 0, 0]),
+}  # fmt: skip
+
+REPORTED = {
+    "an ACL": (f"{TRAIN} submitacl", "ann", "root.Team_A.train: submitacl is not carried over"),
+    "a template": (f"{TEAM} childtemplate", {"maxapplications": 1}, "root.Team_A: childtemplate"),
+    "a property": (f"{TEAM} properties application.sort.policy", "fair", "application.sort.policy"),
+    "an unknown key": (f"{TEAM} resources maximum", {}, "maximum is not carried over"),
+    "placement rules": (f"{PARTITION} placementrules", [], "default: placementrules"),
+    "bare memory": (f"{TRAIN} resources guaranteed memory", 1024, "write 1024M"),
+}
+
+REFUSED = {
+    "a max below the guarantee": (f"{TRAIN} resources max vcore", 3, "max of 3 cpu is below the 4"),
+    "a clash": (f"{TEAM} queues 1 name", "TRAIN", "would both be called root.team-a.train"),
+    "an invalid name": (f"{TRAIN} name", "_train", "rename it"),
+    "a bad amount": (f"{TRAIN} resources max gpu", "many", "max, gpu: 'many' is not a quantity"),
+    "no partitions": ("partitions", [], "is empty"),
+}
+
+
+def run(raw, *options):
+    return fairlog("import", "yunikorn", "-", *options, stdin=yaml.safe_dump(raw))
+
+
+def imported(raw, *options):
+    result = run(raw, *options)
+    assert result.exit_code == 0, result.stderr
+    return [check(manifest) for manifest in yaml.safe_load_all(result.stdout)]
+
+
+def members(raw, *options):
+    return {item.name: item for item in imported(raw, *options) if isinstance(item, MemberSpec)}
+
+
+def test_guarantees_and_maxima_become_quotas():
+    tree = members(QUEUES, "--capacity", "vcore=64")
+    assert {name: (m.parent, m.quotas["default", "cpu"]) for name, m in tree.items()} == {
+        "root": (None, Quota(54_000)),
+        "root.team-a": ("root", Quota(6000, 10_000)),
+        "root.team-a.train": ("root.team-a", Quota(4000, 500)),
+        "root.team-a.serve": ("root.team-a", Quota(0)),
+    }
+    assert isinstance(tree["root.team-a"], Cohort)
+    assert tree["root.team-a.train"].quotas["default", "gpu"] == Quota(0, 0)
+    assert tree["root.team-a.train"].reclaim_within_cohort == "Any"
+    assert tree["root"].quotas["default", "memory"] == Quota(10**15)
+
+
+def test_a_partitions_settings():
+    sorting = {"type": "binpacking", "resourceweights": {"vcore": 4}}
+    assert imported(QUEUES)[-1] == PoolSettings(placement="spread")
+    assert imported(changed(QUEUES, f"{PARTITION} nodesortpolicy", sorting))[-1] == PoolSettings(
+        resource_weights=(("cpu", 4),)
+    )
+    peaceful = members(changed(QUEUES, f"{PARTITION} preemption enabled", False))
+    assert peaceful["root.team-a.train"].reclaim_within_cohort == "Never"
+
+
+@pytest.mark.parametrize("raw", WRAPPED.values(), ids=WRAPPED)
+def test_wrappers(raw):
+    assert imported(raw) == imported(QUEUES)
+
+
+@pytest.mark.parametrize(("raw", "seconds"), DELAYS.values(), ids=DELAYS)
+def test_delays(raw, seconds):
+    assert [m.quota_preemption_delay / SECOND for m in members(raw).values()] == [0, *seconds]
+
+
+@pytest.mark.parametrize(("path", "value", "message"), REPORTED.values(), ids=REPORTED)
+def test_what_is_left_behind_is_reported(path, value, message):
+    usual = run(QUEUES).stderr.splitlines()
+    [line] = set(run(changed(QUEUES, path, value)).stderr.splitlines()).difference(usual)
+    assert message in line
+
+
+@pytest.mark.parametrize(("path", "value", "message"), REFUSED.values(), ids=REFUSED)
+def test_refusing(path, value, message):
+    result = run(changed(QUEUES, path, value))
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert message in result.stderr
+
+
+def test_each_partition_goes_to_its_own_pool(tmp_path):
+    two = {"partitions": [*QUEUES["partitions"], {"name": "gpu", "queues": [{"name": "lab"}]}]}
+    path = write(tmp_path, run(two).stdout)
+    assert fairlog("validate", "--strict", "-f", path).exit_code == 0
+    found = read_configuration([path], "gpu")
+    names = {raw["metadata"]["name"] for raw in found.objects}
+    assert names == {"default", "root", "root.lab"}
+    assert "marked for the pool 'default'" in found.warnings[0]
+    assert list(members(two, "--partition", "gpu")) == ["root", "root.lab"]
+
+
+def test_any_wrong_value_is_imported_or_refused():
+    assert {run(raw).exit_code for raw in damaged(QUEUES)} == {0, 1}
+
+
+@needs_shared
+def test_real_files_import_and_validate():
+    paths = sorted((SHARED / "manifests" / "yunikorn").iterdir())
+    assert paths
+    for path in paths:
+        manifests = fairlog("import", "yunikorn", path).stdout
+        assert fairlog("validate", "--strict", "-f", "-", stdin=manifests).exit_code == 0

@@ -1,0 +1,18 @@
+"""The fuzzers' properties without atheris: on each seed, and on seeded random damage to it."""
+
+import random
+
+import pytest
+
+from tests.fuzz.targets import SEEDS
+
+
+@pytest.mark.parametrize("target", SEEDS, ids=lambda target: target.__name__)
+def test_damaged_input_breaks_no_property(target):
+    rng = random.Random(1)
+    for seed in SEEDS[target]:
+        target(seed)
+        for _ in range(60):
+            data = bytearray(seed)
+            data[rng.randrange(len(data))] = rng.choice([*seed, rng.randrange(256)])
+            target(bytes(data))
