@@ -16,6 +16,7 @@ from fairlog.client.results import Receipt
 from fairlog.domain.errors import FairlogError, quoted
 from fairlog.domain.events import DEFAULT_NAMESPACE, ConfigDeleted, NodeRemoved, Part
 from fairlog.domain.manifests.kinds import SHAPES
+from fairlog.domain.objects import SINGLETON_KINDS, object_key
 from fairlog.files.configuration import ConfigFiles, read_configuration
 
 # In the order of deletion: what refers to an object goes before it.
@@ -31,7 +32,6 @@ _SPELLINGS = {kind.lower(): kind for kind in _KINDS} | {
     "rf": "ResourceFlavor",
     "wpc": "WorkloadPriorityClass",
 }
-_ONE_A_POOL = ("Configuration", "PoolSettings")
 
 
 class Target(NamedTuple):
@@ -117,7 +117,7 @@ def _named(word: str, names: list[str], namespace: str) -> Iterator[Target]:
     singulars = (word.lower().removesuffix(plural) for plural in ("", "s", "es"))
     if not (kind := next(filter(None, map(_SPELLINGS.get, singulars)), None)):
         raise typer.BadParameter(f"{quoted(word)} is none of {', '.join(_KINDS)}")
-    if not names and kind not in _ONE_A_POOL:
+    if not names and kind not in SINGLETON_KINDS:
         raise typer.BadParameter(f"name the {kind} to delete")
     for name in names or [""]:
         if kind == "LocalQueue":
@@ -130,7 +130,7 @@ def _named(word: str, names: list[str], namespace: str) -> Iterator[Target]:
 def _listed(found: ConfigFiles) -> Iterator[Target]:
     for manifest in found.objects:
         kind, metadata = manifest["kind"], manifest.get("metadata") or {}
-        space = (metadata.get("namespace") or DEFAULT_NAMESPACE) if kind == "LocalQueue" else None
-        yield Target(kind, "" if kind in _ONE_A_POOL else metadata["name"], space)
+        key = object_key(kind, metadata.get("name", ""), metadata.get("namespace"))
+        yield Target(kind, key.name, key.namespace or None)
     for node in found.nodes:
         yield Target("Node", node.name)

@@ -13,8 +13,8 @@ from fairlog.cli.options import Format, Namespace, Output
 from fairlog.cli.output import print_data, print_item, say
 from fairlog.cli.sending import Timeout, Workloads, with_client
 from fairlog.cli.sentences import sentence
-from fairlog.client.asynchronous import split_name
 from fairlog.client.blocking import Client
+from fairlog.client.names import split_name
 from fairlog.client.results import Status
 from fairlog.domain.decisions import Decision, WorkloadDecision
 from fairlog.domain.events import DEFAULT_NAMESPACE

@@ -10,8 +10,8 @@ from fairlog.cli import tables
 from fairlog.cli.options import Format, Output
 from fairlog.cli.output import note, print_data, print_item
 from fairlog.cli.sending import with_client
-from fairlog.client.asynchronous import split_name
 from fairlog.client.blocking import Client
+from fairlog.client.names import split_name
 from fairlog.domain.errors import quoted
 from fairlog.domain.events import DEFAULT_NAMESPACE
 from fairlog.projections.views import Page, WorkloadState

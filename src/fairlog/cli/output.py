@@ -1,5 +1,6 @@
-"""Tables, JSON and YAML on standard output; warnings on standard error."""
+"""Tables, CSV, JSON and YAML on standard output; warnings on standard error."""
 
+import csv
 import json
 import sys
 from collections.abc import Iterable, Sequence
@@ -36,6 +37,19 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 def _cell(value: object) -> str:
     return "-" if value is None or value == "" else printable(str(value))
+
+
+def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerows([[_inert(value) for value in row] for row in (header, *rows)])
+
+
+def _inert(value: object) -> object:
+    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def print_data(data: object, output: Format) -> None:

@@ -10,8 +10,8 @@ from fairlog.cli.options import DEFAULT_URL, Format, Token, Url
 from fairlog.cli.output import print_data, say
 from fairlog.cli.sentences import sentence
 from fairlog.client import DEFAULT_TIMEOUT_SECONDS
-from fairlog.client.asynchronous import split_name
 from fairlog.client.blocking import Client
+from fairlog.client.names import split_name
 from fairlog.client.outgoing import together
 from fairlog.client.results import Receipt
 from fairlog.domain.events import Part, Published

@@ -18,10 +18,10 @@ from fairlog.cli.commands import AFTER_DASHES
 from fairlog.cli.follow import await_workloads
 from fairlog.cli.options import Format, Output
 from fairlog.cli.output import note, warn
-from fairlog.cli.sending import DryRun, Timeout, seconds, send, with_client
+from fairlog.cli.sending import DryRun, Timeout, seconds, send, show, with_client
 from fairlog.cli.validate import Files
-from fairlog.client.asynchronous import split_name
 from fairlog.client.blocking import Client
+from fairlog.client.names import split_name
 from fairlog.client.outgoing import together
 from fairlog.client.results import submitted_status
 from fairlog.client.submission import WorkloadSpec, submission
@@ -140,9 +140,13 @@ def submit(
 
     event = msgspec.structs.replace(together(workloads), id=event_id)
     done = (f"workload {w.namespace}/{w.name} submitted" for w in workloads)
-    receipt = send(client, event, done, output, dry_run=dry_run)
     if dry_run:
+        send(client, event, done, output, dry_run=True)
         return
+    receipt = client.publish(event)
+    # As data, the output is one document: the receipt, or how the workloads ended.
+    if output is Format.TABLE or not wait:
+        show(receipt, done, output)
     statuses = [submitted_status(w.name, w.namespace, receipt) for w in workloads]
     sys.stdout.flush()
     if len(statuses) == 1 and [*map(type, receipt.decisions)] == [WorkloadQueued]:

@@ -11,11 +11,11 @@ from fairlog.client import DEFAULT_TIMEOUT_SECONDS, DEFAULT_URL
 from fairlog.client.errors import WaitTimedOut
 from fairlog.client.groups import GroupReader
 from fairlog.client.http import HttpTransport
+from fairlog.client.names import checked_name, split_name
 from fairlog.client.outgoing import AnyEvent, Source, prepare, read_sources
 from fairlog.client.results import Receipt, Status, read_decisions, submitted_status
 from fairlog.client.submission import WorkloadSpec, submission
 from fairlog.client.transport import Transport
-from fairlog.domain import names
 from fairlog.domain.decisions import Decision
 from fairlog.domain.errors import FairlogError, quoted
 from fairlog.domain.events import DEFAULT_NAMESPACE, DEFAULT_POOL, WorkloadCancelled
@@ -52,7 +52,7 @@ class AsyncClient:
         token: str | None = None,
         timeout: float | None = DEFAULT_TIMEOUT_SECONDS,
     ) -> None:
-        self.pool = DEFAULT_POOL if pool is None else _checked("pool", pool)
+        self.pool = DEFAULT_POOL if pool is None else checked_name("pool", pool)
         self.namespace = namespace
         self._given_pool = pool
         self._groups: dict[str, GroupReader] = {}
@@ -80,21 +80,16 @@ class AsyncClient:
     async def publish(self, event: AnyEvent, *, check: bool = True) -> Receipt:
         """Send any event, and return once it is durable. With `check`, a rejection raises."""
         outgoing = prepare(event, self._given_pool)
-        answer = await self._transport.publish(outgoing)
-        decisions = read_decisions(answer.decisions)
-        if answer.duplicate and not decisions:
+        receipt = await self._transport.publish(outgoing)
+        if receipt.duplicate and not receipt.decisions:
             # The first answer may be what was lost, so the caller still needs its decisions.
-            async for batch in self._transport.journal(outgoing.pool, answer.seq - 1, answer.seq):
-                decisions += [d for data in batch for d in read_record(data).decisions]
-        receipt = Receipt(
-            id=answer.id, seq=answer.seq, decisions=decisions, duplicate=answer.duplicate
-        )
+            async for batch in self._transport.journal(outgoing.pool, receipt.seq - 1, receipt.seq):
+                receipt.decisions += [d for data in batch for d in read_record(data).decisions]
         return receipt.checked() if check else receipt
 
     async def dry_run(self, event: AnyEvent) -> Receipt:
         """What `publish` would decide straight after the entry `seq`. Nothing is changed."""
-        answer = await self._transport.dry_run(prepare(event, self._given_pool))
-        return Receipt(seq=answer.seq, decisions=read_decisions(answer.decisions)).checked()
+        return (await self._transport.dry_run(prepare(event, self._given_pool))).checked()
 
     async def apply(self, *sources: Source) -> list[Decision]:
         """Create or replace manifests, given as files, folders or dictionaries."""
@@ -108,7 +103,7 @@ class AsyncClient:
 
     async def cancel(self, workload: Workload) -> Receipt:
         """Withdraw a workload. If it runs, it keeps its quota until its executor has stopped it."""
-        namespace, name = self.locate(workload)
+        namespace, name = self._locate(workload)
         uid = workload.uid if isinstance(workload, Status) else None
         return await self.publish(
             WorkloadCancelled(name=name, namespace=namespace, uid=uid, graceful=True)
@@ -116,7 +111,7 @@ class AsyncClient:
 
     async def status(self, name: str) -> Status:
         """How far the latest submission under this name has come. Raises `NotFound`."""
-        return await self._transport.status(*self.locate(name))
+        return await self._transport.status(*self._locate(name))
 
     async def wait(
         self,
@@ -144,7 +139,7 @@ class AsyncClient:
         """What `fairlog explain -o json` prints: for now, or at a `seq` or a time."""
         when = at.astimezone().isoformat() if isinstance(at, datetime) else at
         return await self._transport.explain(
-            *self.locate(name), None if when is None else str(when)
+            *self._locate(name), None if when is None else str(when)
         )
 
     async def decisions(
@@ -163,7 +158,7 @@ class AsyncClient:
             return
         if after is not None:
             raise FairlogError("a group resumes by itself, so give either group or after")
-        if earlier := self._groups.pop(_checked("group", group), None):
+        if earlier := self._groups.pop(checked_name("group", group), None):
             await earlier.aclose()
         reader = self._groups[group] = GroupReader(self._transport.feed(group))
         async with aclosing(reader):
@@ -211,7 +206,7 @@ class AsyncClient:
         return await self._http.listing(routes.WORKLOADS, query)
 
     async def workload(self, name: str) -> views.One[views.WorkloadView]:
-        namespace, name = self.locate(name)
+        namespace, name = self._locate(name)
         found: views.One[views.WorkloadView] = await self.fetch(
             routes.WORKLOAD, namespace=namespace, name=name
         )
@@ -223,7 +218,7 @@ class AsyncClient:
         """The answer of any other route of the HTTP API. For fairlog's own programs."""
         return await self._http.fetch(route, query, **parts)
 
-    def locate(self, workload: Workload) -> tuple[str, str]:
+    def _locate(self, workload: Workload) -> tuple[str, str]:
         """A workload's namespace and name."""
         if isinstance(workload, Status):
             return workload.namespace, workload.name
@@ -234,17 +229,3 @@ class AsyncClient:
         if not isinstance(self._transport, HttpTransport):
             raise FairlogError("views are served by the HTTP API; use a client with a URL")
         return self._transport
-
-
-def split_name(text: str, default_namespace: str) -> tuple[str, str]:
-    """`NAME` or `NAMESPACE/NAME` as a namespace and a name."""
-    namespace, slash, name = text.rpartition("/")
-    return _checked("namespace", namespace if slash else default_namespace), _checked("name", name)
-
-
-def _checked(what: str, name: str) -> str:
-    try:
-        names.check_name(name)
-    except ValueError as problem:
-        raise FairlogError(f"the {what} {problem}") from None
-    return name

@@ -11,6 +11,7 @@ from yarl import URL
 from fairlog.api.routes import JSON, Route
 from fairlog.api.wire import Problem, Query
 from fairlog.client.errors import Rejected
+from fairlog.client.names import checked_name
 from fairlog.client.retry import Patience
 from fairlog.domain.errors import FairlogError
 from fairlog.streams.errors import NotFound, Unavailable
@@ -96,7 +97,9 @@ class Connection:
         self._session = self._session or aiohttp.ClientSession(headers=self._headers)
         if self._session.closed:
             raise FairlogError("the client has been closed")
-        path = self._base.raw_path.rstrip("/") + route.path(**parts)
+        path = self._base.raw_path.rstrip("/") + route.path(
+            **{what: checked_name(what, name) for what, name in parts.items()}
+        )
         try:
             async with self._session.request(
                 route.method,

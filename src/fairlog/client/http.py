@@ -12,12 +12,11 @@ from fairlog.client.bookmarks import Bookmark
 from fairlog.client.connection import Connection, NeverReached
 from fairlog.client.errors import OutcomeUnknown
 from fairlog.client.outgoing import Outgoing
-from fairlog.client.results import Status
+from fairlog.client.results import Receipt, Status, read_decisions
 from fairlog.client.transport import Delivery, Feed, Transport
 from fairlog.domain.errors import FairlogError
 from fairlog.projections.views import Page, WorkloadState, WorkloadView
 from fairlog.streams.errors import Unavailable
-from fairlog.streams.service import Answer
 
 
 class _Receipt(msgspec.Struct):
@@ -47,7 +46,7 @@ class HttpTransport(Transport):
             items += page.items
         return Page(seq=first.seq, items=items)
 
-    async def publish(self, outgoing: Outgoing) -> Answer:
+    async def publish(self, outgoing: Outgoing) -> Receipt:
         try:
             return await self._post(routes.EVENTS, outgoing)
         except Unavailable as failure:
@@ -55,7 +54,7 @@ class HttpTransport(Transport):
                 raise
             raise OutcomeUnknown(str(failure), outgoing.id) from None
 
-    async def dry_run(self, outgoing: Outgoing) -> Answer:
+    async def dry_run(self, outgoing: Outgoing) -> Receipt:
         return await self._post(routes.DRY_RUN, outgoing)
 
     async def decisions(self, after: int | str | None) -> AsyncGenerator[list[bytes], None]:
@@ -132,10 +131,13 @@ class HttpTransport(Transport):
     async def close(self) -> None:
         await self._connection.close()
 
-    async def _post(self, route: Route, outgoing: Outgoing) -> Answer:
+    async def _post(self, route: Route, outgoing: Outgoing) -> Receipt:
         body = await self._connection.request(route, {"pool": outgoing.pool}, None, outgoing.data)
         receipt: _Receipt = self._decode(body, _Receipt)
-        return Answer(receipt.seq, [*map(bytes, receipt.decisions)], receipt.id, receipt.duplicate)
+        decisions = read_decisions(map(bytes, receipt.decisions))
+        return Receipt(
+            id=receipt.id, seq=receipt.seq, decisions=decisions, duplicate=receipt.duplicate
+        )
 
     def _decode(self, body: bytes, kind: Any) -> Any:
         try:

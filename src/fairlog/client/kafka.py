@@ -5,12 +5,11 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing
 from typing import Any, TypeVar
 
-import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from fairlog.client.errors import OutcomeUnknown
 from fairlog.client.outgoing import Outgoing, encode
-from fairlog.client.results import Status
+from fairlog.client.results import Receipt, Status, read_decisions
 from fairlog.client.retry import Patience
 from fairlog.client.transport import Delivery, Feed, Transport
 from fairlog.domain.decisions import WorkloadDecision
@@ -23,7 +22,6 @@ from fairlog.streams.kafka import connection, reading, snapshots
 from fairlog.streams.kafka.service import KafkaService
 from fairlog.streams.kafka.settings import KafkaSettings
 from fairlog.streams.records import read_heading, read_record
-from fairlog.streams.service import Answer
 
 T = TypeVar("T")
 
@@ -39,22 +37,26 @@ class KafkaTransport(Transport):
         self._starting = asyncio.Lock()
         self._closed = False
 
-    async def publish(self, outgoing: Outgoing) -> Answer:
+    async def publish(self, outgoing: Outgoing) -> Receipt:
         service = await self._started()
         try:
-            return await self._retried(lambda: service.publish(outgoing.pool, outgoing.data))
+            answer = await self._retried(lambda: service.publish(outgoing.pool, outgoing.data))
         except Unavailable as failure:
             if outgoing.id is None:
                 raise
             raise OutcomeUnknown(str(failure), outgoing.id) from None
+        decisions = read_decisions(answer.decisions)
+        return Receipt(
+            id=answer.id, seq=answer.seq, decisions=decisions, duplicate=answer.duplicate
+        )
 
-    async def dry_run(self, outgoing: Outgoing) -> Answer:
+    async def dry_run(self, outgoing: Outgoing) -> Receipt:
         name, event = for_pool(read_event(outgoing.data), outgoing.pool)
         try:
             pool = await self._replica(name)
         except NotFound:
             pool = Pool(name)
-        return Answer(pool.seq, [*map(msgspec.json.encode, pool.dry_run(event))])
+        return Receipt(seq=pool.seq, decisions=pool.dry_run(event))
 
     async def decisions(self, after: int | str | None) -> AsyncGenerator[list[bytes], None]:
         # From the journal, which unlike the decisions topic never expires and is indexed by seq.

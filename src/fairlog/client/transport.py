@@ -5,8 +5,7 @@ from collections.abc import AsyncGenerator
 from typing import Any
 
 from fairlog.client.outgoing import Outgoing
-from fairlog.client.results import Status
-from fairlog.streams.service import Answer
+from fairlog.client.results import Receipt, Status
 
 Delivery = tuple[str, bytes]
 """The position to resume from once a decision is handled, and that decision's JSON."""
@@ -30,10 +29,10 @@ class Transport(ABC):
     """Reads are of one pool. Every method has retried for as long as it may before it raises."""
 
     @abstractmethod
-    async def publish(self, outgoing: Outgoing) -> Answer: ...
+    async def publish(self, outgoing: Outgoing) -> Receipt: ...
 
     @abstractmethod
-    async def dry_run(self, outgoing: Outgoing) -> Answer: ...
+    async def dry_run(self, outgoing: Outgoing) -> Receipt: ...
 
     @abstractmethod
     def decisions(self, after: int | str | None) -> AsyncGenerator[list[bytes], None]:

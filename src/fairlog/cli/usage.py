@@ -1,0 +1,138 @@
+"""`fairlog usage`: accounting, as a table, CSV, JSON or YAML."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from fairlog.cli.options import DEFAULT_URL, Format, JournalFile, PoolName, Token, Url
+from fairlog.cli.output import print_csv, print_data, print_table, say
+from fairlog.cli.progress import progress
+from fairlog.cli.source import journal_records
+from fairlog.domain.errors import quoted
+from fairlog.domain.events import DEFAULT_POOL
+from fairlog.domain.times import HOUR, SECOND, format_duration, parse_duration, to_micros
+from fairlog.history.usage import Accountant, By, GroupUsage, Usage
+
+_DAYS = re.compile(r"([0-9]{1,5})d(.*)")
+_RESOURCE_COLUMNS = ["flavor", "resource", "unit", "own", "borrowed", "lost"]
+
+
+class UsageFormat(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+    YAML = "yaml"
+
+
+def instant(text: str) -> int:
+    """A date or a time, in UTC unless it says otherwise, or a duration before now."""
+    text = text.strip()
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text.upper())
+        return to_micros(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    match = _DAYS.fullmatch(text.lower())
+    days, rest = (int(match[1]), match[2] or "0") if match else (0, text.lower())
+    with suppress(ValueError):
+        return to_micros(datetime.now(UTC)) - days * 24 * HOUR - parse_duration(rest)
+    raise typer.BadParameter(
+        f"{quoted(text)} is no time; write 2026-01-31, 2026-01-31T09:00Z, or an age such as 7d"
+    )
+
+
+def usage(
+    since: Annotated[
+        int | None,
+        typer.Option(parser=instant, metavar="TIME", help="A date, a time, or how long ago: 7d."),
+    ] = None,
+    until: Annotated[
+        int | None,
+        typer.Option(parser=instant, metavar="TIME", help="The end, which is left out."),
+    ] = None,
+    by: Annotated[By, typer.Option(case_sensitive=False, help="What to sum up for.")] = By.QUEUE,
+    output: Annotated[
+        UsageFormat,
+        typer.Option("--output", "-o", case_sensitive=False, help="How to print the result."),
+    ] = UsageFormat.TABLE,
+    journal: JournalFile = None,
+    url: Url = DEFAULT_URL,
+    pool: PoolName = DEFAULT_POOL,
+    token: Token = None,
+) -> None:
+    """Sum up resource-hours and waiting times from the journal.
+
+    Own and borrowed hours add up to all that was held. Lost hours are the part of those that went
+    to admissions which were preempted. Times with no zone are UTC.
+
+    Examples:
+      fairlog usage --since 7d
+      fairlog usage --since 2026-01-01 --until 2026-02-01 --by namespace -o csv
+      fairlog usage --journal default.jsonl --by cohort
+    """
+    if since is not None and until is not None and since >= until:
+        raise typer.BadParameter("--since must be before --until")
+    accountant = Accountant(pool, by, since, until)
+    with progress("usage", None):
+        for record in journal_records(journal, url, pool, token):
+            accountant.add(record)
+    # A file says nothing of the time after its last entry. In a service, work has gone on running.
+    report = accountant.finish(None if journal else to_micros(datetime.now(UTC)))
+    if output is UsageFormat.TABLE:
+        _print_tables(report)
+    elif output is UsageFormat.CSV:
+        _print_csv(report)
+    else:
+        print_data(report, Format(output))
+
+
+def _waits(group: GroupUsage) -> list[float | None]:
+    return [group.wait_p50_seconds, group.wait_p95_seconds, group.wait_p99_seconds]
+
+
+def _print_tables(report: Usage) -> None:
+    period = f"from {report.since:%Y-%m-%dT%H:%M:%SZ} to {report.until:%Y-%m-%dT%H:%M:%SZ}"
+    if not report.groups:
+        say(f"Nothing was admitted or held in pool {report.pool} {period}")
+        return
+    say(f"Pool {report.pool} {period}")
+    print()
+    hours = (
+        [
+            group.name,
+            r.flavor,
+            r.resource,
+            r.unit,
+            *(f"{n:.2f}" for n in (r.own, r.borrowed, r.lost)),
+        ]
+        for group in report.groups
+        for r in group.resources
+    )
+    print_table([report.by, *_RESOURCE_COLUMNS], hours)
+    print()
+    waits = (
+        [group.name, group.admissions, group.preemptions, *map(_duration, _waits(group))]
+        for group in report.groups
+    )
+    print_table([report.by, "admissions", "preemptions", "wait-p50", "wait-p95", "wait-p99"], waits)
+
+
+def _duration(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    return format_duration(round(round(seconds, 2 if seconds < 10 else 0) * SECOND))
+
+
+def _print_csv(report: Usage) -> None:
+    """A group's counts and waits stand on its first row only, so that a column's sum is right."""
+    waits = [f"wait_p{percent}_seconds" for percent in (50, 95, 99)]
+    rows: list[list[object]] = []
+    for group in report.groups:
+        once: list[object] = [group.admissions, group.preemptions, *_waits(group)]
+        hours = [[getattr(r, column) for column in _RESOURCE_COLUMNS] for r in group.resources]
+        for cells in hours or [[None] * len(_RESOURCE_COLUMNS)]:
+            rows.append([group.name, *cells, *once])
+            once = [None] * len(once)
+    print_csv([report.by, *_RESOURCE_COLUMNS, "admissions", "preemptions", *waits], rows)

@@ -1,0 +1,272 @@
+"""Accounting: resource-hours and waiting times, by folding a journal.
+
+A workload uses its quota from its reservation or admission until its release. Use is *borrowed*
+while, and as far as, its queue is above its own quota; a queue's namespaces share that in
+proportion to their use. A cohort's figures are those of its whole tree, and it borrows what it
+draws from outside that tree. *Lost* hours are those of admissions that were preempted: a part of
+the own and borrowed ones, not a third kind.
+"""
+
+import math
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from fairlog.domain import decisions as d
+from fairlog.domain.objects import Pair
+from fairlog.domain.quantity import counts_bytes, unit_scale
+from fairlog.domain.state.quota import Member
+from fairlog.domain.state.workload import ADMITTED, workload_key
+from fairlog.domain.times import HOUR, SECOND, to_datetime
+from fairlog.streams.records import Record
+from fairlog.streams.replay import Replica
+
+NO_COHORT = "(none)"
+"""The group of the queues that are in no cohort."""
+_GIB = 2**30
+
+
+class By(StrEnum):
+    QUEUE = "queue"
+    COHORT = "cohort"
+    NAMESPACE = "namespace"
+
+
+class ResourceHours(Struct, rename="camel"):
+    flavor: str
+    resource: str
+    unit: str
+    own: float
+    borrowed: float
+    lost: float
+
+
+class GroupUsage(Struct, rename="camel"):
+    """A wait runs from joining the line to an admission. Percentiles are by nearest rank."""
+
+    name: str
+    admissions: int
+    preemptions: int
+    wait_p50_seconds: float | None
+    wait_p95_seconds: float | None
+    wait_p99_seconds: float | None
+    resources: list[ResourceHours]
+
+
+class Usage(Struct, rename="camel"):
+    pool: str
+    by: By
+    since: datetime
+    until: datetime
+    groups: list[GroupUsage]
+
+
+@dataclass
+class _Sums:
+    """Of amounts times microseconds."""
+
+    held: float = 0
+    borrowed: float = 0
+    lost: float = 0
+
+
+@dataclass
+class _Group:
+    sums: dict[Pair, _Sums] = field(default_factory=lambda: defaultdict(_Sums))
+    waits: "array[int]" = field(default_factory=lambda: array("q"))
+    preemptions: int = 0
+
+
+@dataclass
+class _Holding:
+    """One admission."""
+
+    identity: tuple[str, int]
+    queue: str
+    namespace: str
+    since: int
+    amounts: dict[Pair, int]
+    lost_by: Sequence[str] = ()
+
+
+class _Rate(NamedTuple):
+    group: str
+    pair: Pair
+    held: float
+    borrowed: float
+
+
+class Accountant:
+    """Takes all of a pool's records, in order, and counts what falls between two instants."""
+
+    def __init__(self, pool: str, by: By, since: int | None = None, until: int | None = None):
+        self._replica = Replica(pool)
+        self._state = self._replica.pool.state
+        self._state.take_changes()
+        self._by, self._since, self._until = by, since, until
+        self._groups: dict[str, _Group] = defaultdict(_Group)
+        self._holdings: dict[str, _Holding] = {}
+        self._queued_at: dict[str, int] = {}
+        self._use: dict[str, Counter[tuple[str, Pair]]] = defaultdict(Counter)
+        """By queue, and then by namespace and pair."""
+        self._rates: dict[tuple[str, str], tuple[int, list[_Rate]]] = {}
+        """What each queue and cohort adds every microsecond, and since when."""
+
+    def add(self, record: Record) -> None:
+        self._replica.fold(record)
+        if self._since is None:
+            self._since = record.time
+        for decision in record.decisions:
+            if isinstance(decision, d.WorkloadDecision):
+                self._note(decision, record.time)
+        changes = self._state.take_changes()
+        queues = {name for key in changes.workloads for name in self._update(key, record.time)}
+        if changes.config:
+            for source in list(self._rates):
+                self._set_rates(source, [], record.time)
+            queues.update(self._use)
+        members = {m for name in queues & self._state.queues.keys() for m in self._members(name)}
+        for member in members:
+            self._set_rates((member.kind, member.name), [*self._rates_of(member)], record.time)
+
+    def finish(self, now: int | None = None) -> Usage:
+        """What still runs is counted until `now`, or else until the last entry."""
+        end = max(self._state.clock, now or 0)
+        for source in list(self._rates):
+            self._set_rates(source, [], end)
+        for holding in self._holdings.values():
+            self._count_loss(holding, end)
+        until = end if self._until is None else min(end, self._until)
+        return Usage(
+            pool=self._replica.name,
+            by=self._by,
+            since=to_datetime(until if self._since is None else min(self._since, until)),
+            until=to_datetime(until),
+            groups=[_summary(name, group) for name, group in sorted(self._groups.items())],
+        )
+
+    def _note(self, decision: d.WorkloadDecision, time: int) -> None:
+        holding = self._holdings.get(workload_key(decision.namespace, decision.name))
+        counts = (self._since or 0) <= time and (self._until is None or time < self._until)
+        match decision:
+            case d.WorkloadQueued():
+                self._queued_at[decision.uid] = time
+            case d.WorkloadAdmitted():
+                waited = time - self._queued_at.pop(decision.uid, time)
+                for name in (
+                    self._names(decision.cluster_queue, decision.namespace) if counts else ()
+                ):
+                    self._groups[name].waits.append(waited)
+            case d.WorkloadPreempted():
+                # One that is admitted and preempted in the same entry has no holding yet.
+                workload = self._state.workloads.get(
+                    workload_key(decision.namespace, decision.name)
+                )
+                queue = (workload and workload.cluster_queue) or (holding and holding.queue)
+                names = self._names(queue, decision.namespace) if queue else []
+                if holding and holding.identity == (decision.uid, decision.admission):
+                    holding.lost_by = names
+                for name in names if counts else ():
+                    self._groups[name].preemptions += 1
+            case d.WorkloadEnded():
+                self._queued_at.pop(decision.uid, None)
+                if holding and decision.outcome == "Succeeded":
+                    holding.lost_by = ()  # it finished before it had to stop
+
+    def _update(self, key: str, time: int) -> Iterator[str]:
+        """Bring one workload's holding up to date, and give the queues whose use may differ."""
+        workload, before, after = (
+            self._state.workloads.get(key),
+            self._holdings.pop(key, None),
+            None,
+        )
+        if workload and workload.phase in ADMITTED and workload.cluster_queue:
+            amounts = {account.pair: n for account, n in workload.footprint.usage.items() if n}
+            identity = workload.uid, workload.admission
+            after = _Holding(identity, workload.cluster_queue, workload.namespace, time, amounts)
+            self._holdings[key] = after
+        if before and after and before.identity == after.identity:
+            after.since, after.lost_by = before.since, before.lost_by
+        elif before:
+            self._count_loss(before, time)
+        for holding, sign in ((before, -1), (after, 1)):
+            if holding:
+                use = self._use[holding.queue]
+                for pair, amount in holding.amounts.items():
+                    use[holding.namespace, pair] += sign * amount
+                    if not use[holding.namespace, pair]:
+                        del use[holding.namespace, pair]
+                yield holding.queue
+
+    def _count_loss(self, holding: _Holding, end: int) -> None:
+        # Only the pods that it still had: those that finished earlier lost nothing.
+        if length := self._overlap(holding.since, end):
+            for name in holding.lost_by:
+                for pair, amount in holding.amounts.items():
+                    self._groups[name].sums[pair].lost += amount * length
+
+    def _members(self, queue: str) -> Sequence[Member]:
+        """Those whose rates depend on a queue's use."""
+        path = self._state.queues[queue].path
+        return path if self._by is By.COHORT else path[:1]
+
+    def _names(self, queue: str, namespace: str) -> list[str]:
+        """The groups that a workload counts in."""
+        if self._by is not By.COHORT:
+            return [queue if self._by is By.QUEUE else namespace]
+        member = self._state.queues.get(queue)
+        return (
+            [cohort.name for cohort in member.path[1:]] if member and member.parent else [NO_COHORT]
+        )
+
+    def _rates_of(self, member: Member) -> Iterator[_Rate]:
+        if member.kind == "Cohort":
+            for pair, account in member.accounts.items():
+                if borrowed := account.borrowed():
+                    yield _Rate(member.name, pair, 0, borrowed)
+            return
+        stays_inside = self._by is By.COHORT and member.parent is not None
+        for (namespace, pair), held in self._use[member.name].items():
+            account = member.account(pair)
+            share = 0 if stays_inside else account.borrowed() * held / account.use
+            for name in self._names(member.name, namespace):
+                yield _Rate(name, pair, held, share)
+
+    def _set_rates(self, source: tuple[str, str], rates: list[_Rate], time: int) -> None:
+        since, ended = self._rates.pop(source, (time, []))
+        if length := self._overlap(since, time):
+            for rate in ended:
+                sums = self._groups[rate.group].sums[rate.pair]
+                sums.held += rate.held * length
+                sums.borrowed += rate.borrowed * length
+        if rates:
+            self._rates[source] = time, rates
+
+    def _overlap(self, start: int, end: int) -> int:
+        end = end if self._until is None else min(end, self._until)
+        return max(0, end - max(start, self._since or 0))
+
+
+def _summary(name: str, group: _Group) -> GroupUsage:
+    waits = sorted(group.waits)
+    p50, p95, p99 = (
+        waits[math.ceil(len(waits) * percent / 100) - 1] / SECOND if waits else None
+        for percent in (50, 95, 99)
+    )
+    resources = [_hours(*pair, sums) for pair, sums in sorted(group.sums.items())]
+    return GroupUsage(name, len(waits), group.preemptions, p50, p95, p99, resources)
+
+
+def _hours(flavor: str, resource: str, sums: _Sums) -> ResourceHours:
+    unit, size = ("GiB-hours", _GIB) if counts_bytes(resource) else ("hours", unit_scale(resource))
+    own, borrowed, lost = (
+        round(max(total, 0) / (size * HOUR), 6)
+        for total in (sums.held - sums.borrowed, sums.borrowed, sums.lost)
+    )
+    return ResourceHours(flavor, resource, unit, own, borrowed, lost)

@@ -1,0 +1,214 @@
+"""Accounting, on a virtual clock."""
+
+import csv
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.client.support import kueue, team
+
+START = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+def at(hour):
+    return (START + timedelta(hours=hour)).isoformat()
+
+
+def configured(*objects):
+    unique = {json.dumps(manifest): manifest for manifest in objects}
+    return {"type": "ConfigApplied", "objects": list(unique.values())}
+
+
+def about(kind, key, **keys):
+    namespace, name = key.split("/")
+    return {"type": kind, "namespace": namespace, "name": name, **keys}
+
+
+def job(key, cpu, count=1, **keys):
+    pods = [{"count": count, "requests": {"cpu": cpu}}]
+    return about("WorkloadSubmitted", key, queue="main", podSets=pods, **keys)
+
+
+def done(key):
+    return about("WorkloadFinished", key)
+
+
+def stopped(key):
+    return about("WorkloadStopped", key)
+
+
+TICK = {"type": "Tick"}
+TEAMS = configured(
+    kueue("Cohort", "research", parentName="company"),
+    *team("vision", cpu=4, namespaces=["vision", "interns"], cohortName="research"),
+    *team("speech", cpu=4, cohortName="research"),
+    *team("web", cpu=4, cohortName="company"),
+    *team("alone", cpu=4),
+)
+
+
+@pytest.fixture
+def account(offline):
+    def run(history, flags=""):
+        timed = [event | {"time": at(hour)} for hour, event in [(0, TEAMS), *history]]
+        decided = offline("decide - --journal j.jsonl", "\n".join(map(json.dumps, timed)))
+        assert "EventRejected" not in decided
+        return offline(f"usage --journal j.jsonl {flags}")
+
+    return run
+
+
+RECLAIM = [
+    (0, job("vision/a", 10)),
+    (2, job("speech/b", 4)),
+    (3, stopped("vision/a")),
+    (5, done("speech/b")),
+    (6, done("vision/a")),
+]
+
+# Own, borrowed and lost CPU-hours.
+HOURS = {
+    "within quota": (
+        [(1, job("vision/a", "1500m")), (3, done("vision/a"))],
+        "",
+        {"vision": (3, 0, 0)},
+    ),
+    "above it": ([(0, job("vision/a", 6)), (2, done("vision/a"))], "", {"vision": (8, 4, 0)}),
+    "running work counts until the last entry": (
+        [(0, job("vision/a", 1)), (5, TICK)],
+        "",
+        {"vision": (5, 0, 0)},
+    ),
+    "a loan ends when the queue is within its quota again": (
+        [(0, job("vision/a", 4)), (0, job("vision/b", 2)), (1, done("vision/a")), (3, TICK)],
+        "",
+        {"vision": (8, 2, 0)},
+    ),
+    "a preempted admission is lost, up to its release": (
+        RECLAIM,
+        "",
+        {"vision": (16, 24, 30), "speech": (8, 0, 0)},
+    ),
+    "a period cuts both ends, and knows of a later preemption": (
+        RECLAIM,
+        f"--since {at(0.5)} --until {at(1.5)}",
+        {"vision": (4, 6, 10)},
+    ),
+    "a period may be in another zone": (
+        RECLAIM,
+        "--since '2026-01-01 07:00+02:00'",
+        {"vision": (4, 6, 0)},
+    ),
+    "work that succeeds before it stops is not lost": (
+        [*RECLAIM[:2], (3, done("vision/a"))],
+        "",
+        {"vision": (12, 18, 0)},
+    ),
+    "nor is an eviction": (
+        [(0, job("web/a", 1)), (1, about("EvictionRequested", "web/a")), (1, stopped("web/a"))],
+        "",
+        {"web": (1, 0, 0)},
+    ),
+    "nor are pods that had finished": (
+        [
+            (0, job("alone/a", 1, count=4)),
+            (1, about("PodsFinished", "alone/a", count=3)),
+            (2, job("alone/b", 4, priority=1)),
+        ],
+        "",
+        {"alone": (5, 0, 2)},
+    ),
+    "a quota cut turns own use into borrowed": (
+        [
+            (0, job("web/a", 4)),
+            (1, configured(*team("web", cpu=1, cohortName="company"))),
+            (2, TICK),
+        ],
+        "",
+        {"web": (5, 3, 0)},
+    ),
+    "namespaces share a queue's loan": (
+        [(0, job("vision/a", 6)), (0, job("interns/b", 2)), (1, TICK)],
+        "--by namespace",
+        {"vision": (3, 3, 0), "interns": (1, 1, 0)},
+    ),
+    "a cohort borrows only from outside its tree": (
+        [(0, job("vision/a", 10)), (0, job("web/b", 1)), (0, job("alone/c", 3)), (1, TICK)],
+        "--by cohort",
+        {"research": (8, 2, 0), "company": (11, 0, 0), "(none)": (3, 0, 0)},
+    ),
+    "a queue that moves is counted where it was": (
+        [
+            (0, job("web/a", 2)),
+            (1, configured(*team("web", cpu=4, cohortName="research"))),
+            (3, TICK),
+        ],
+        "--by cohort",
+        {"research": (4, 0, 0), "company": (6, 0, 0)},
+    ),
+}
+
+
+@pytest.mark.parametrize(("history", "flags", "expected"), HOURS.values(), ids=HOURS)
+def test_resource_hours(account, history, flags, expected):
+    groups = json.loads(account(history, f"{flags} -o json"))["groups"]
+    hours = {
+        g["name"]: (r["own"], r["borrowed"], r["lost"]) for g in groups for r in g["resources"]
+    }
+    assert hours == expected
+
+
+def test_waits_are_percentiles_of_admissions(account):
+    line = [(0, job(f"alone/j{n}", 4)) for n in range(20)]
+    ends = [(n + 1, done(f"alone/j{n}")) for n in range(20)]
+    [group] = json.loads(account(line + ends, "-o json"))["groups"]
+    hours = [group[f"waitP{percent}Seconds"] / 3600 for percent in (50, 95, 99)]
+    assert (group["admissions"], hours) == (20, [9, 18, 19])
+
+
+def test_the_table(account):
+    assert account(RECLAIM).splitlines() == [
+        "Pool default from 2026-01-01T00:00:00Z to 2026-01-01T06:00:00Z",
+        "",
+        "QUEUE    FLAVOR     RESOURCE   UNIT    OWN     BORROWED   LOST",
+        "speech   standard   cpu        hours   8.00    0.00       0.00",
+        "vision   standard   cpu        hours   16.00   24.00      30.00",
+        "",
+        "QUEUE    ADMISSIONS   PREEMPTIONS   WAIT-P50   WAIT-P95   WAIT-P99",
+        "speech   1            0             1h         1h         1h",
+        "vision   2            1             0s         2h         2h",
+    ]
+
+
+def test_the_csv_has_memory_in_gib_and_columns_that_add_up(account):
+    both = job("web/a", 1) | {"podSets": [{"requests": {"cpu": 1, "memory": "512Mi"}}]}
+    rows = csv.DictReader(account([(0, both), (4, TICK)], "-o csv").splitlines())
+    assert [(r["queue"], r["resource"], r["unit"], r["own"], r["admissions"]) for r in rows] == [
+        ("web", "cpu", "hours", "4.0", "1"),
+        ("web", "memory", "GiB-hours", "2.0", ""),
+    ]
+
+
+def test_in_a_service_running_work_counts_until_now(cli):
+    cli("submit a -q main --cpu 4")
+    asked = datetime.now(UTC)
+    report = cli.json("usage --since 1d12h")
+    assert datetime.fromisoformat(report["until"]) >= asked
+    assert abs(asked - datetime.fromisoformat(report["since"]) - timedelta(hours=36)).seconds < 120
+    assert [(g["name"], len(g["resources"])) for g in report["groups"]] == [("default", 1)]
+
+
+MISTAKES = {
+    "an ambiguous date": ("--since 01/02/2026", 2, "write 2026-01-31"),
+    "a period that runs backwards": ("--since 1h --until 2h", 2, "before --until"),
+    "another pool": ("--pool other", 1, "no record of the pool other"),
+}
+
+
+@pytest.mark.parametrize(("flags", "status", "message"), MISTAKES.values(), ids=MISTAKES)
+def test_mistakes(account, offline, flags, status, message):
+    account([])
+    result = offline.run(f"usage --journal j.jsonl {flags}")
+    assert result.exit_code == status
+    assert message in result.stderr

@@ -1,0 +1,1 @@
+from tests.client.support import url  # noqa: F401
