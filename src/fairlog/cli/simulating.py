@@ -1,0 +1,75 @@
+"""What `simulate` and `whatif` share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairlog.cli.output import warn
+from fairlog.cli.progress import progress
+from fairlog.domain.errors import FairlogError
+from fairlog.files.configuration import ConfigFiles, read_configuration
+from fairlog.simulator.engine import Listener, Simulation
+from fairlog.simulator.script import Script
+from fairlog.streams.lines import STANDARD_STREAM
+
+_REFUSALS_SHOWN = 5
+
+Report = Annotated[
+    Path | None,
+    typer.Option("--report", metavar="FILE.html", help="Also write a report with charts."),
+]
+Resource = Annotated[
+    str | None,
+    typer.Option(
+        "--resource", metavar="NAME", help="The resource to report. Default: the busiest one."
+    ),
+]
+KeepProgress = Annotated[
+    bool,
+    typer.Option(
+        "--keep-progress", help="A stopped workload goes on from where it was, not from its start."
+    ),
+]
+
+
+def read_changes(files: Sequence[Path], pool: str) -> ConfigFiles:
+    found = read_configuration(files, pool)
+    for warning in found.warnings:
+        warn(warning)
+    if not found.objects and not found.nodes:
+        raise FairlogError("the files of -f have no manifests and no nodes")
+    return found
+
+
+def check_paths(inputs: Sequence[Path | None], outputs: dict[str, Path | None]) -> None:
+    """Before a long run: no output may replace an input, or lack its folder."""
+    if inputs.count(STANDARD_STREAM) > 1:
+        raise FairlogError("only one input can be standard input")
+    taken = {path.resolve() for path in inputs if path}
+    for flag, path in outputs.items():
+        if path is None:
+            continue
+        if path == STANDARD_STREAM or path.is_dir() or not path.parent.is_dir():
+            raise FairlogError(f"{flag} {path} must be a file, in a folder that exists")
+        if path.resolve() in taken:
+            raise FairlogError(f"{flag} {path} would overwrite another file of this command")
+        taken.add(path.resolve())
+
+
+def play(script: Script, pool: str, listener: Listener | None = None) -> Simulation:
+    simulation = Simulation(script, pool, listener)
+    with progress("Simulating", len(script.cues)) as advance:
+        simulation.run(advance)
+    for refusal in simulation.refusals[:_REFUSALS_SHOWN]:
+        warn(f"rejected, and left out: {refusal}")
+    if len(simulation.refusals) > _REFUSALS_SHOWN:
+        warn(f"{len(simulation.refusals):,} events were rejected in all")
+    stuck = [f.name for f in simulation.fates.values() if not f.ending and not f.has_run()]
+    if stuck:
+        warn(
+            f"{len(stuck):,} of the workloads can never be admitted, such as {stuck[0]}; "
+            "their waits count up to the end"
+        )
+    return simulation

@@ -1,0 +1,182 @@
+"""Plays a script against a real pool, and answers its decisions as executors would."""
+
+import heapq
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from typing import TypedDict, TypeVar
+
+from msgspec.structs import replace
+
+from fairlog.domain import decisions as d
+from fairlog.domain import events
+from fairlog.domain.pool import Pool, is_rejected
+from fairlog.domain.state.workload import ACCEPTED_IN, RUNNING, STOPPING, workload_key
+from fairlog.simulator.observer import Fate, Observer
+from fairlog.simulator.script import Cue, Job, Script, Step
+
+T = TypeVar("T")
+Listener = Callable[[Pool, events.Event, list[d.Decision]], None]
+
+_LONGEST_STEM = 230  # leaves room in a name for a suffix
+
+
+class _Address(TypedDict):
+    """One admission of one workload."""
+
+    name: str
+    namespace: str
+    uid: str
+    admission: int
+
+
+class Simulation:
+    """At one instant, answers go before cues, and each kind goes in the order of its making."""
+
+    def __init__(self, script: Script, pool: str, listener: Listener | None = None) -> None:
+        self._script = script
+        self._listener = listener
+        self._pool = Pool(pool)
+        self._answers: list[tuple[int, int, events.Followup]] = []
+        self._order = count()
+        self._jobs: dict[str, Job] = {}  # by uid
+        self._present: dict[Job, tuple[str, str]] = {}  # to the name and uid that it has here
+        self.observer = Observer(self._pool)
+        self.fates: dict[Job, Fate] = {}
+        self.refusals: list[str] = []
+        """Why the pool rejected submissions, manifests or nodes."""
+
+    def run(self, advance: Callable[[int], None] = lambda _: None) -> None:
+        """Play every cue, calling `advance` after each, and go on until the pool is at rest."""
+        for cue in self._script.cues:
+            self._run_until(cue.time)
+            self._play(cue)
+            advance(1)
+        self._run_until(None)
+
+    def _run_until(self, limit: int | None) -> None:
+        answers = self._answers
+        while True:
+            has_answer = bool(answers) and (limit is None or answers[0][0] <= limit)
+            time = answers[0][0] if has_answer else limit
+            deadline = self._pool.next_deadline()
+            # With no cue left and nothing under way, a timer that restarts itself would never end.
+            if deadline is not None and (deadline < time if time is not None else self._is_busy()):
+                self._handle(events.Tick(), deadline)
+            elif has_answer:
+                time, _, answer = heapq.heappop(answers)
+                if self._is_current(answer):
+                    self._handle(answer, time)
+            else:
+                return
+
+    def _is_busy(self) -> bool:
+        return any(job.run_time is not None for job in self._present)
+
+    def _is_current(self, answer: events.Followup) -> bool:
+        workload = self._pool.state.workloads.get(workload_key(answer.namespace, answer.name))
+        return (
+            workload is not None
+            and (workload.uid, workload.admission) == (answer.uid, answer.admission)
+            and workload.phase in ACCEPTED_IN.get(type(answer), (RUNNING, STOPPING))
+        )
+
+    def _play(self, cue: Cue) -> None:
+        steps = list(self._addressed(cue.steps))
+        if not steps:
+            return
+        parts = [step.event for step in steps]
+        event = parts[0] if len(parts) == 1 else events.Batch(events=parts)
+        decisions = self._handle(event, cue.time, steps)
+        if not decisions or not isinstance(rejection := decisions[0], d.EventRejected):
+            return
+        if len(cue.steps) > 1:  # one part that no longer applies must not take the rest with it
+            for step in cue.steps:
+                self._play(Cue(cue.time, [step]))
+        elif not isinstance(event, events.AboutWorkload):
+            about = f"{event.name}: " if isinstance(event, events.Arrival) else ""
+            self.refusals.append(about + rejection.message)
+
+    def _addressed(self, steps: list[Step]) -> Iterable[Step]:
+        """The steps under the names that their workloads have here, if they still are here."""
+        arriving: dict[Job | None, tuple[str, None]] = {}
+        for event, job in steps:
+            if isinstance(event, events.Arrival):
+                # Its namesake may run longer here than it did when the name was used again.
+                if workload_key(event.namespace, event.name) in self._pool.state.workloads:
+                    stem = event.name[:_LONGEST_STEM].rstrip(".")
+                    event = replace(event, name=f"{stem}-again-{next(self._order)}")
+                arriving[job] = event.name, None
+            elif job:
+                if not (known := self._present.get(job) or arriving.get(job)):
+                    continue
+                event = replace(event, name=known[0], uid=known[1], admission=None)
+            yield Step(event, job)
+
+    def _handle(
+        self, event: events.Event, time: int, steps: Sequence[Step] = ()
+    ) -> list[d.Decision]:
+        decisions = self._pool.handle(event, time)
+        self.observer.see(event, decisions)
+        if self._listener:
+            self._listener(self._pool, event, decisions)
+        for place, (part, job) in enumerate(() if is_rejected(decisions) else steps):
+            if job and isinstance(part, events.Arrival):
+                self._welcome(part, job, self.observer.uid_at(place))
+        for decision in decisions:
+            if isinstance(decision, d.WorkloadDecision):
+                self._answer(decision)
+        return decisions
+
+    def _welcome(self, arrival: events.Arrival, job: Job, uid: str) -> None:
+        self._jobs[uid], self._present[job] = job, (arrival.name, uid)
+        self.fates[job] = self.observer.fates[uid]
+        if isinstance(arrival, events.WorkloadAdopted):
+            address = _Address(name=arrival.name, namespace=arrival.namespace, uid=uid, admission=1)
+            self._start(job, address)
+            if arrival.evicting:
+                self._stop(job, address)
+
+    def _answer(self, decision: d.WorkloadDecision) -> None:
+        job = self._jobs[decision.uid]
+        match decision:
+            case d.WorkloadAdmitted():
+                self._start(job, _address(decision))
+            case d.StopOrder():
+                self._stop(job, _address(decision))
+            case d.QuotaReserved():
+                done = len(self.fates[job].check_delays)
+                delay = _nth(job.check_delays, done, self._script.check_delay)
+                for check in decision.checks:
+                    ready = events.CheckReported(**_address(decision), check=check, state="Ready")
+                    self._later(delay, ready)
+            case d.WorkloadEnded():
+                del self._present[job]
+
+    def _start(self, job: Job, address: _Address) -> None:
+        if self._pool.state.config.wait_for_pods_ready:
+            self._later(0, events.WorkloadStarted(**address))
+        if job.run_time is not None:
+            done = sum(self.fates[job].runs) if job.keeps_progress else 0
+            finished = events.WorkloadFinished(**address, outcome=job.outcome)
+            self._later(max(0, job.run_time - done), finished)
+
+    def _stop(self, job: Job, address: _Address) -> None:
+        delay = _nth(job.stop_delays, len(self.fates[job].stop_delays), self._script.stop_delay)
+        if delay is not None:
+            self._later(delay, events.WorkloadStopped(**address))
+
+    def _later(self, delay: int, answer: events.Followup) -> None:
+        heapq.heappush(self._answers, (self._pool.clock + delay, next(self._order), answer))
+
+
+def _address(decision: d.WorkloadAdmitted | d.QuotaReserved | d.StopOrder) -> _Address:
+    return _Address(
+        name=decision.name,
+        namespace=decision.namespace,
+        uid=decision.uid,
+        admission=decision.admission,
+    )
+
+
+def _nth(observed: Sequence[T], number: int, otherwise: T) -> T:
+    return observed[number] if number < len(observed) else otherwise

@@ -1,0 +1,47 @@
+"""What happens to a pool from outside, and how its workloads behave once admitted."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from fairlog.domain.events import ConfigApplied, Manifest, NodeUpdated, Part
+
+KEEPS_PROGRESS = "fairlog/keeps-progress"
+"""The label of a workload that goes on from where it was stopped, when its value is "true"."""
+
+
+class Job(Struct, eq=False):
+    """A workload's behaviour. Times are microseconds."""
+
+    run_time: int | None = None  # None runs until it is cancelled
+    outcome: Literal["Succeeded", "Failed"] = "Succeeded"
+    keeps_progress: bool = False
+    # Its first stops and admission checks take this long, and later ones as long as the script
+    # says. A stop of None is never reported.
+    stop_delays: tuple[int | None, ...] = ()
+    check_delays: tuple[int, ...] = ()
+
+
+class Step(NamedTuple):
+    """An event, with the job that it brings or is about."""
+
+    event: Part
+    job: Job | None = None
+
+
+class Cue(NamedTuple):
+    """Steps that are applied together."""
+
+    time: int
+    steps: list[Step]
+
+
+class Script(Struct):
+    cues: list[Cue]  # in order of time
+    stop_delay: int = 0
+    check_delay: int = 0
+
+
+def opening(time: int, objects: list[Manifest], nodes: list[NodeUpdated]) -> Cue:
+    applied = [Step(ConfigApplied(objects=objects))] if objects else []
+    return Cue(time, [*applied, *map(Step, nodes)])

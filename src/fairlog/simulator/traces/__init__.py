@@ -1,0 +1,1 @@
+"""Logs of jobs, as CSV or in the Standard Workload Format, to a script's cues."""
