@@ -1,0 +1,383 @@
+"""Random quota trees and histories of events.
+
+Numbers are small and names few, so that contention, ties, strikes and holds are common. A history
+is written beside a pool, since most events make sense only for a workload in a certain phase.
+Hypothesis chooses, and shrinks, the features in play, the length and the seed of the rest.
+"""
+
+import os
+import random
+
+import msgspec
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+
+from fairlog.domain import events as e
+from fairlog.domain.pool import Pool
+from fairlog.domain.state.workload import ACCEPTED_IN, RESERVED, RUNNING, STOPPING
+from tests import builders as b
+
+FEATURES = (
+    "cohorts", "limits", "flavors", "resources", "gangs", "constraints", "strict", "fair", "nodes",
+    "pins", "reconfiguration", "adoption", "lifecycle", "batches", "mistakes", "rivalry",
+)  # fmt: skip
+ZONES = ("east", "west")
+CHECKS = ("budget", "scaler")
+
+
+def examples(count):
+    """The same few examples every time, or with PROPERTY_SCALE=N, N times as many new ones."""
+    scale = int(os.environ.get("PROPERTY_SCALE", "0"))
+    return settings(
+        max_examples=count * (scale or 1),
+        derandomize=not scale,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+
+
+class History(list):
+    def __repr__(self):
+        """As a file for `fairlog decide`."""
+        return "".join(f"\n{msgspec.json.encode(event).decode()}" for event in self)
+
+
+@st.composite
+def histories(draw, always=(), never=(), longest=80):
+    features = {name for name in FEATURES if draw(st.booleans())}
+    length = draw(st.sampled_from(range(0, longest + 1, 5)).map(lambda n: n + 10))
+    chance = draw(st.randoms(use_true_random=True))
+    return History(Author(chance, features.union(always).difference(never)).events(length))
+
+
+def seeded_history(seed, length=60):
+    """For where Hypothesis cannot be used, as in another process."""
+    chance = random.Random(seed)
+    features = {name for name in FEATURES if chance.random() < 0.6}
+    return History(Author(chance, features).events(length))
+
+
+class Dice:
+    def __init__(self, chance, features):
+        self.chance = chance
+        self.features = features
+
+    def pick(self, *choices):
+        return self.chance.choice(choices)
+
+    def some(self, choices, least=1):
+        return self.chance.sample(choices, self.chance.randint(least, len(choices)))
+
+    def on(self, feature, odds=1.0):
+        return feature in self.features and self.chance.random() < odds
+
+    def maybe(self, feature, odds, *choices):
+        return self.pick(*choices) if self.on(feature, odds) else None
+
+
+class Cluster(Dice):
+    """Draws manifests and nodes from one small stock of names."""
+
+    def __init__(self, chance, features):
+        super().__init__(chance, features)
+        self.queues = [f"q{n}" for n in range(self.pick(1, 2, 2, 3, 3, 4, 5))]
+        self.cohorts = ["c0", "c1", "c2", "c3"] if self.on("cohorts") else ["c0"]
+        self.flavors = ["a", "b", "c"][: self.pick(2, 3)] if self.on("flavors") else ["a"]
+        self.resources = ["cpu", "memory"] if self.on("resources") else ["cpu"]
+        self.nodes = [f"n{n}" for n in range(self.pick(1, 2, 3, 4))]
+
+    def objects(self):
+        return [
+            *map(self.flavor, self.flavors),
+            *map(b.flavor, ("x", "y") if self.on("resources") else ()),
+            *(self.cohort(name) for name in self.cohorts if self.on("cohorts", 0.9)),
+            *map(self.queue, self.queues),
+            *map(b.local_queue, self.queues),
+            b.local_queue("q0", namespace="other"),
+            b.priority_class("high", 2),
+            self.configuration(),
+            self.settings(),
+        ]
+
+    def flavor(self, name):
+        return b.flavor(
+            name,
+            labels=self.maybe("constraints", 0.5, *({"zone": zone} for zone in ZONES)),
+            taints=self.maybe("constraints", 0.15, ["spot:NoSchedule"]),
+            tolerations=self.maybe("constraints", 0.2, [b.toleration("spot")]),
+        )
+
+    def groups(self, has_parent):
+        def quota():
+            nominal = self.pick(0, 1, 2, 3, 4, 4, 6, 8)
+            borrow = self.maybe("limits", 0.3 * has_parent, 0, 1, 2, 4)
+            lend = self.maybe("limits", 0.3 * has_parent, *range(nominal + 1))
+            return b.quota(nominal, borrow=borrow, lend=lend)
+
+        def group(flavors, resources):
+            return b.group(**{name: {r: quota() for r in resources} for name in self.some(flavors)})
+
+        resources = [*self.resources, *["pods"] * self.on("resources", 0.15)]
+        groups = [group(self.flavors, resources)]
+        return [*groups, group(["x", "y"], ["gpu"])] if self.on("resources", 0.5) else groups
+
+    def member_options(self):
+        return {
+            "weight": self.maybe("fair", 0.4, 0, "500m", 2, 3),
+            "delay": self.maybe("reconfiguration", 0.6, "61s", "90s"),
+            "min_runtime": self.maybe("lifecycle", 0.2, "0", "20s", "45s"),
+        }
+
+    def cohort(self, name):
+        earlier = self.cohorts[: self.cohorts.index(name)]
+        parent = self.pick(None, *earlier, *earlier, *earlier)
+        parent = self.maybe("mistakes", 0.05, *self.cohorts) or parent  # perhaps a loop
+        groups = self.groups(bool(parent)) if self.on("cohorts", 0.4) else None
+        return b.cohort(name, parent=parent, groups=groups, **self.member_options())
+
+    def queue(self, name):
+        cohort = self.pick(*self.cohorts) if self.chance.random() < 0.9 else None
+        return b.cluster_queue(
+            name,
+            cohort=cohort,
+            groups=self.groups(bool(cohort)),
+            strict=self.on("strict", 0.4),
+            pins=self.on("pins", 0.8),
+            checks=self.maybe("lifecycle", 0.3, {"budget": []}, {"budget": [], "scaler": ["a"]}),
+            stop_policy=self.maybe("reconfiguration", 0.06, "Hold", "HoldAndDrain"),
+            namespace_selector=self.maybe("constraints", 0.05, {"matchLabels": {"t": "x"}}) or {},
+            **self.preemption(),
+            **self.fungibility(),
+            **self.member_options(),
+        )
+
+    def preemption(self):
+        meek = () if self.on("rivalry") else ("Never",)
+        reclaim = self.pick(*meek, "LowerPriority", "Any", "Any")
+        return {
+            "within": self.pick(
+                "Never", *meek, *["LowerPriority"] * 2, "LowerOrNewerEqualPriority"
+            ),
+            "reclaim": reclaim,
+            "while_borrowing": reclaim != "Never" and self.chance.random() < 0.3,
+            "threshold": self.pick(None, 0, 1),
+        }
+
+    def fungibility(self):
+        borrow, preempt = (self.pick("MayStopSearch", "TryNextFlavor") for _ in range(2))
+        preferred = borrow == preempt == "TryNextFlavor" and self.on("flavors", 0.5)
+        return {
+            "when_can_borrow": borrow,
+            "when_can_preempt": preempt,
+            "preference": "PreemptionOverBorrowing" if preferred else None,
+        }
+
+    def configuration(self):
+        both = (b.FINAL_SHARE, b.INITIAL_SHARE)
+        return b.configuration(
+            *self.maybe("fair", 0.9, both, both, both[:1], both[1:]) or (),
+            start_within=self.maybe("lifecycle", 0.3, "40s"),
+            backoff_limit_count=self.pick(None, 0, 1),
+            backoff_base_seconds=10,
+        )
+
+    def settings(self):
+        return b.pool_settings(
+            placement=self.pick("binpack", "spread"),
+            resource_weights=self.pick(None, {"cpu": 3, "memory": "500m"}, {"pods": 1, "gpu": 1}),
+            stop_timeout=self.pick("30s", "5m"),
+        )
+
+    def node(self, name):
+        taints = ["spot:NoSchedule"], ["spot:NoExecute"], ["spot=now:NoExecute"]
+        return b.node(
+            name,
+            self.pick(2, 4, 4, 6, 8),
+            labels={"zone": self.pick(*ZONES)},
+            taints=self.maybe("constraints", 0.2, *taints) or (),
+            unschedulable=self.on("reconfiguration", 0.05),
+            **{
+                name: self.pick(0, 4, 4, 8, 8) for name in ("memory", "gpu") if self.on("resources")
+            },
+            **{"pods": self.pick(1, 2, 4)} if self.on("gangs", 0.2) else {},
+        )
+
+    def pod_set(self, name, may_shrink):
+        count = self.maybe("gangs", 0.6, 0, 2, 2, 2, 3, 3, 4) or self.pick(*[1] * 30, 0)
+        requests = {"cpu": self.pick(1, 1, 2) if count > 1 else self.pick(1, 1, 2, 2, 3, 4)}
+        for resource, odds in (("memory", 0.6), ("gpu", 0.25)):
+            if self.on("resources", odds):
+                requests[resource] = self.pick(0, 1, 1, 2)
+        if len(requests) > 1 and self.on("resources", 0.15):
+            del requests["cpu"]
+        zone = [{"matchExpressions": [b.expression("zone", "NotIn", self.pick(*ZONES))]}]
+        tolerations = [b.toleration("spot")], [b.toleration("spot", seconds=25)]
+        return b.pod_set(
+            name,
+            count=count,
+            requests=requests,
+            min_count=self.maybe("gangs", 0.4 * (may_shrink and count > 1), 1, max(1, count - 1)),
+            node_selector=self.maybe("constraints", 0.1, *({"zone": zone} for zone in ZONES)),
+            node_affinity=self.maybe("constraints", 0.1, zone),
+            tolerations=self.maybe("constraints", 0.5, *tolerations),
+            required_node=self.maybe("pins", 0.15, *self.nodes),
+        )
+
+    def pod_sets(self):
+        names = ["main", "second", "third"][: self.maybe("gangs", 0.35, 2, 2, 2, 3) or 1]
+        shrinking = self.pick(*names)
+        return [self.pod_set(name, name == shrinking) for name in names]
+
+
+class Author(Dice):
+    """Draws each next event in view of what the earlier ones did."""
+
+    def __init__(self, chance, features):
+        super().__init__(chance, features)
+        self.cluster = Cluster(chance, features)
+        self.pool = Pool()
+        self.now = 0
+        # Few shapes, so that workloads which ask alike meet in one line.
+        self.shapes = [self.cluster.pod_sets() for _ in range(self.pick(2, 4, 12))]
+
+    def events(self, length):
+        opening = [b.applied(*self.cluster.objects())]
+        if self.on("nodes", 0.9):
+            opening += map(self.cluster.node, self.cluster.nodes)
+        for place in range(length):
+            event = opening[place] if place < len(opening) else self.next_event()
+            yield event
+            self.pool.handle(event, b.time_of(event))
+
+    def next_event(self):
+        if self.on("batches", 0.2):
+            event = b.batch(*(self.part() for _ in range(self.pick(2, 2, 3, 6))))
+        else:
+            event = self.part()
+        self.now += self.pick(0, 0, 0, 0, 1, 1, 5, 10) + (
+            self.maybe("reconfiguration", 0.1, 61) or 0
+        )
+        event_id = self.maybe("mistakes", 0.2, *map(str, range(100)))
+        return msgspec.structs.replace(event, id=event_id, time=b.instant(self.now))
+
+    def part(self):
+        waits = len(self.pool.state.workloads) > 12
+        odds = {
+            self.submission: 4 if waits else 10,
+            self.stop: (30 if self.on("rivalry") else 5) * bool(self.pool.state.stopping),
+            self.departure: 1 if self.on("rivalry") else 4,
+            self.eviction: 2 * self.on("rivalry"),
+            e.Tick: 0.5,
+            self.adoption: 2 * self.on("adoption"),
+            self.config_change: 2 * self.on("reconfiguration"),
+            self.node_change: 2 * self.on("nodes"),
+            self.lifecycle: 7 * self.on("lifecycle"),
+        }
+        return self.chance.choices(list(odds), list(odds.values()))[0]() or self.submission()
+
+    def arrival(self):
+        taken = {workload.name for workload in self.pool.state.workloads.values()}
+        free = [name for n in range(len(taken) + 8) if (name := f"w{n}") not in taken]
+        return {
+            "name": self.maybe("mistakes", 0.03, "w0", "Not a name") or self.pick(*free),
+            "pod_sets": self.pick(*self.shapes),
+            "priority": self.pick(0, 0, 1, 2),
+            "priority_class": self.maybe("reconfiguration", 0.1, "high"),
+            "created_at": self.pick(None, None, None, b.instant(self.pick(0, 5, 50))),
+            "preempt_last": self.chance.random() < 0.1,
+            "owner": self.chance.random() < 0.1,
+            "maximum_execution_time_seconds": self.maybe("lifecycle", 0.2, 15, 60),
+        }
+
+    def submission(self):
+        queue = self.pick(*self.cluster.queues)
+        namespace = self.maybe("constraints", 0.2 * (queue == "q0"), "other") or "default"
+        return e.WorkloadSubmitted(queue=queue, namespace=namespace, **self.arrival())
+
+    def adoption(self):
+        keys, queue = self.arrival(), self.pick(*self.cluster.queues)
+        assignment = []
+        for pods in keys["pod_sets"]:
+            flavor = self.pick(*self.cluster.flavors)
+            flavors = {name: "x" if name == "gpu" else flavor for name in pods.requests}
+            where = self.maybe("nodes", 0.9, pods.required_node or self.pick(*self.cluster.nodes))
+            nodes = where and {where: pods.count}
+            assignment.append(e.AdoptedPodSet(pods.name, None, flavors, nodes))
+        return e.WorkloadAdopted(
+            queue=self.pick(queue, queue, queue, None),
+            cluster_queue=queue,
+            assignment=assignment,
+            admitted_at=self.pick(None, b.instant(max(0, self.now - 10))),
+            evicting=self.chance.random() < 0.15,
+            **keys,
+        )
+
+    def about(self, kind, *phases, on_node=0.0, **keys):
+        """An event about a workload in one of these phases, if there is such a one."""
+        phases = () if self.on("mistakes", 0.1) else phases or ACCEPTED_IN.get(kind)
+        found = [w for w in self.pool.state.workloads.values() if not phases or w.phase in phases]
+        if not found:
+            return None
+        workload = self.pick(*sorted(found, key=lambda each: each.key))
+        if workload.nodes() and self.chance.random() < on_node:
+            keys["node"] = self.pick(*workload.nodes())
+        if self.on("mistakes", 0.1):
+            keys |= self.pick({"uid": workload.uid}, {"uid": "0.0"}, {"admission": 1})
+        return kind(name=workload.name, namespace=workload.namespace, **keys)
+
+    def stop(self):
+        return self.about(e.WorkloadStopped, STOPPING, on_node=0.3)
+
+    def eviction(self):
+        """Sends a winner back into line, where it can meet its victims again."""
+        return self.about(e.WorkloadStopped, RUNNING, on_node=0.2)
+
+    def departure(self):
+        if self.chance.random() < 0.3:
+            return self.about(e.WorkloadCancelled, graceful=self.pick(False, True))
+        outcome = self.pick("Succeeded", "Succeeded", "Failed")
+        return self.about(e.WorkloadFinished, RUNNING, STOPPING, on_node=0.3, outcome=outcome)
+
+    def lifecycle(self):
+        if any(w.phase == RESERVED for w in self.pool.state.workloads.values()) and self.pick(0, 1):
+            state = self.pick(*["Ready"] * 5, "Retry", "Retry", "Rejected")
+            keys = {"check": self.pick("budget", *CHECKS), "state": state}
+            return self.about(e.CheckReported, requeue_after_seconds=self.pick(None, 5), **keys)
+        kind, keys = self.pick(
+            (e.WorkloadStarted, {"on_node": 0.5}),
+            (e.PodsFinished, {"on_node": 0.9, "pod_set": self.pick("main", "main", "second")}),
+            (e.SuspendRequested, {}),
+            (e.ResumeRequested, {}),
+            (e.EvictionRequested, {}),
+            (e.PriorityChanged, {"priority": self.pick(0, 1, 2, 3)}),
+        )
+        return self.about(kind, **keys)
+
+    def config_change(self):
+        cluster = self.cluster
+        queue = self.pick(*cluster.queues)
+        if self.chance.random() < 0.15:
+            return b.deleted(*self.pick(*self.pool.state.config.objects)[::2])
+        stop_policy = self.pick("None", "None", "Hold", "HoldAndDrain")
+        return b.applied(
+            self.pick(
+                *[cluster.queue(queue)] * 6,
+                *[cluster.cohort(self.pick(*cluster.cohorts))] * 3,
+                cluster.flavor(self.pick(*cluster.flavors)),
+                cluster.configuration(),
+                cluster.settings(),
+                b.local_queue(queue, stop_policy=stop_policy),
+                b.namespace("default", t=self.pick("x", "y")),
+            )
+        )
+
+    def node_change(self):
+        name = self.pick(*self.cluster.nodes)
+        return self.pick(
+            *[self.cluster.node(name)] * 5,
+            b.node_registered(name, self.pick(4, 8), labels={"zone": self.pick(*ZONES)}),
+            b.node_removed(name, silent=self.pick(False, True)),
+            b.cordoned(name, drain=self.pick(False, True)),
+            b.uncordoned(name),
+        )

@@ -1,0 +1,141 @@
+"""Decisions are a function of the journal: no cache, restart or rehearsal changes them."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+from hypothesis import given
+
+from fairlog.domain import snapshot
+from fairlog.domain.decisions import Decision
+from fairlog.domain.events import Batch, PolicyChanged, Tick, parts_of
+from fairlog.domain.pool import POLICY_VERSION, Pool, is_rejected
+from tests.builders import finished, time_of
+from tests.domain.invariants import check_indexes, check_totals
+from tests.domain.strategies import examples, histories, seeded_history
+
+
+def handle(pool, event):
+    return pool.handle(event, time_of(event))
+
+
+def as_stored(decisions):
+    return msgspec.json.decode(msgspec.json.encode(decisions), type=list[Decision])
+
+
+@examples(200)
+@given(histories())
+def test_shortcuts_change_no_decision(history):
+    quick, slow = Pool(), Pool(shortcuts=False)
+    for event in history:
+        assert handle(quick, event) == handle(slow, event)
+
+
+@examples(80)
+@given(histories())
+def test_folding_gives_the_state_that_deciding_gave(history):
+    deciding, folding = Pool(), Pool()
+    for event in history:
+        folding.fold(event, time_of(event), as_stored(handle(deciding, event)))
+        assert snapshot.dump(folding) == snapshot.dump(deciding)
+        assert folding.next_deadline() == deciding.next_deadline()
+    check_totals(folding)
+    check_indexes(folding)
+
+
+@examples(40)
+@given(histories())
+def test_a_pool_loaded_at_any_point_decides_the_same(history):
+    straight, restarted = Pool(), Pool()
+    for event in history:
+        restarted = snapshot.load(snapshot.dump(restarted))
+        assert handle(restarted, event) == handle(straight, event)
+    assert snapshot.dump(restarted) == snapshot.dump(straight)
+
+
+@examples(60)
+@given(histories())
+def test_a_pool_that_has_folded_decides_the_same(history):
+    straight, replica = Pool(), Pool()
+    for place, event in enumerate(history):
+        decisions = handle(straight, event)
+        assert replica.dry_run(event, time_of(event)) == decisions
+        if place % 7 < 4:
+            replica.fold(event, time_of(event), as_stored(decisions))
+        else:
+            assert handle(replica, event) == decisions
+
+
+@examples(50)
+@given(histories())
+def test_a_dry_run_leaves_no_trace(history):
+    plain, rehearsing = Pool(), Pool()
+    for place, event in enumerate(history):
+        # Later events too, so that what is taken back differs from what then happens.
+        for other in history[place : place + 12 : 5]:
+            rehearsing.dry_run(other, time_of(other))
+        assert snapshot.dump(rehearsing) == snapshot.dump(plain)
+        assert rehearsing.next_deadline() == plain.next_deadline()
+        assert handle(rehearsing, event) == handle(plain, event)
+    check_totals(rehearsing)
+    check_indexes(rehearsing)
+
+
+@examples(50)
+@given(histories(never={"mistakes"}))
+def test_a_rejected_batch_leaves_no_trace(history):
+    plain, tried, refused = Pool(), Pool(), finished("nobody")
+    for place, event in enumerate(history):
+        parts = [part for later in history[place : place + 4] for part in parts_of(later)]
+        decisions = tried.handle(Batch(events=[*parts, refused]))
+        assert is_rejected(decisions)
+        assert decisions[1:] == plain.handle(refused)[1:] == []
+        assert snapshot.dump(tried) == snapshot.dump(plain)
+        assert handle(tried, event) == handle(plain, event)
+    check_totals(tried)
+    check_indexes(tried)
+
+
+@examples(50)
+@given(histories())
+def test_a_settled_pool_is_a_fixed_point(history):
+    pool = Pool()
+    for event in history:
+        handle(pool, event)
+        assert pool.dry_run(PolicyChanged(version=POLICY_VERSION)) == []
+
+
+@examples(50)
+@given(histories(always={"lifecycle", "reconfiguration"}))
+def test_nothing_is_decided_before_the_next_deadline(history):
+    pool = Pool()
+    for event in history:
+        handle(pool, event)
+        deadline = pool.next_deadline()
+        assert deadline is None or deadline > pool.clock
+        # A pool that is loaded late knows nothing of the timers that this one has set.
+        late = snapshot.load(snapshot.dump(pool))
+        assert late.handle(Tick(), (deadline or 10**15) - 1) == []
+
+
+def print_decisions():
+    for seed in range(25):
+        pool = Pool()
+        for event in seeded_history(seed):
+            print(msgspec.json.encode(handle(pool, event)).decode())
+        print(snapshot.dump(pool).decode())
+
+
+def test_the_hash_seed_changes_nothing():
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", f"import {__name__} as it; it.print_decisions()"],
+            cwd=Path(__file__).parents[2],
+            env=os.environ | {"PYTHONHASHSEED": seed},
+        )
+        for seed in ("1", "2")
+    )
+    assert b"WorkloadPreempted" in first
+    assert first.splitlines() == second.splitlines()
