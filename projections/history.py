@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from fairlog.domain import events
-from fairlog.domain.decisions import EventRejected, WorkloadDecision
+from fairlog.domain.decisions import WorkloadDecision
+from fairlog.domain.pool import is_rejected
 from fairlog.domain.times import to_datetime
 from fairlog.projections.views import Step
 from fairlog.streams.records import Record
@@ -14,9 +15,7 @@ Report = events.AboutWorkload | events.WorkloadAdopted
 
 
 def applied_parts(record: Record) -> list[events.Part]:
-    if record.decisions and isinstance(record.decisions[0], EventRejected):
-        return []
-    return events.parts_of(record.event)
+    return [] if is_rejected(record.decisions) else events.parts_of(record.event)
 
 
 def reports(record: Record) -> Iterator[Report]:

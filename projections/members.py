@@ -4,7 +4,7 @@ from typing import Any
 
 from fairlog.domain.objects import Pair
 from fairlog.domain.quantity import format_amount
-from fairlog.domain.state.footprint import gone
+from fairlog.domain.scheduling.quota_change import excess_of
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import Account, Member
 from fairlog.domain.state.state import Changes, State
@@ -36,15 +36,14 @@ class Members:
                 del self.views[key], self._usage[key]
         else:
             touched = {member for name in changes.queues for member in state.queues[name].path}
-        timers = _timers(state) if touched else {}
         for member in sorted(touched, key=lambda member: -len(member.path)):
-            view, key = self._view(member, timers.get(member)), _key(member)
+            view, key = self._view(member), _key(member)
             if view != self.views.get(key):
                 self.views[key] = view
                 changed.append(key)
         return changed
 
-    def _view(self, member: Member, timer: QuotaTimerView | None) -> MemberView:
+    def _view(self, member: Member) -> MemberView:
         usage = self._usage[_key(member)] = self._total_usage(member)
         shared: dict[str, Any] = {
             "name": member.name,
@@ -52,7 +51,7 @@ class Members:
             "weight": float(member.spec.weight),
             "weighted_share": member.weighted_share(),
             "quotas": [_quota(a, usage.get(a.pair, 0)) for a in member.accounts_in_view()],
-            "quota_timer": timer,
+            "quota_timer": _timer(self._state, member),
         }
         if isinstance(member, Queue):
             return QueueView(
@@ -100,26 +99,12 @@ def _quota(account: Account, usage: int) -> QuotaView:
     )
 
 
-def _timers(state: State) -> dict[Member, QuotaTimerView]:
-    timers: dict[Member, QuotaTimerView] = {}
-    if not state.quota_timers:
-        return timers
-    # What has been told to stop already counts as freed.
-    with gone((workload.footprint for workload in state.stopping.values()), quota_only=True):
-        for key, start in state.quota_timers.items():
-            if member := state.forest.member(*key):
-                timers[member] = QuotaTimerView(
-                    since=to_datetime(start),
-                    deadline=to_datetime(start + member.spec.quota_preemption_delay),
-                    excess=_excess(member),
-                )
-    return timers
-
-
-def _excess(member: Member) -> dict[str, dict[str, str]]:
+def _timer(state: State, member: Member) -> QuotaTimerView | None:
+    start = state.quota_timers.get((member.kind, member.name))
+    if start is None:
+        return None
     excess: dict[str, dict[str, str]] = {}
-    for account in member.accounts_in_view():
-        if amount := account.excess():
-            flavor, resource = account.pair
-            excess.setdefault(flavor, {})[resource] = format_amount(resource, amount)
-    return excess
+    for (flavor, resource), amount in excess_of(state, member).items():
+        excess.setdefault(flavor, {})[resource] = format_amount(resource, amount)
+    deadline = start + member.spec.quota_preemption_delay
+    return QuotaTimerView(since=to_datetime(start), deadline=to_datetime(deadline), excess=excess)

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from importlib.resources import files
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 import msgspec
 from redis.asyncio import BlockingConnectionPool, Redis
@@ -43,6 +44,7 @@ _Command = tuple[str, int, list[str]]
 class RedisStore:
     def __init__(self, url: str, prefix: str) -> None:
         try:
+            _check_url(url)
             connections = BlockingConnectionPool.from_url(
                 url,
                 max_connections=_CONNECTIONS,
@@ -180,6 +182,13 @@ class RedisStore:
             )
         _check_format(found)
         return Found(summary, [row for row in rows if row], total, last.decode())
+
+
+def _check_url(url: str) -> None:
+    """Or the library would fall back on localhost, or take part of a password for the host."""
+    parts = urlsplit(url)
+    if not (parts.hostname or parts.scheme == "unix") or url.count("@") > parts.netloc.count("@"):
+        raise ValueError
 
 
 def _check_format(found: bytes | None) -> None:

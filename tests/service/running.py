@@ -1,20 +1,14 @@
-"""Real `fairlog up`, `processor`, `projector` and `api` processes, for any test that needs one.
-
-Import the fixtures that you use into your module or its conftest:
-
-    from tests.service.running import embedded_service, service  # noqa: F401
-"""
+"""Real `fairlog up`, `processor`, `projector` and `api` processes, for any test that needs one."""
 
 import json
-import sys
 import urllib.error
 import urllib.request
 
 import pytest
 
 from tests.servers.process import HOST, Process, free_port
+from tests.streams.stories import FAIRLOG
 
-FAIRLOG = [sys.executable, "-m", "fairlog"]
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 

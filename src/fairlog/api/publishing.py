@@ -1,6 +1,7 @@
 """The routes that take an event: for good, or as a dry run."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -10,6 +11,7 @@ from msgspec import Raw
 from fairlog.api import wire
 from fairlog.api.access import Role
 from fairlog.api.answers import CALLER, Allowance, BadRequest, TooLarge, answer, pool_name, query
+from fairlog.domain.events import ConfigApplied, parts_of
 from fairlog.domain.limits import MAX_EVENT_BYTES
 from fairlog.domain.pool import Pool
 from fairlog.domain.reading import for_pool, read_event
@@ -51,8 +53,12 @@ class Publishing:
             try:
                 pool = await self._service.replica(name)
             except NotFound:
+                if not any(isinstance(part, ConfigApplied) for part in parts_of(event)):
+                    raise
                 pool = Pool(name)
-            return answer({"seq": pool.seq, "decisions": pool.dry_run(event)})
+            return answer(
+                {"seq": pool.seq, "decisions": pool.dry_run(event, time.time_ns() // 1000)}
+            )
 
     @asynccontextmanager
     async def _body(self, request: web.Request) -> AsyncIterator[bytes]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from fairlog.api import wire
+from fairlog.api import leases, wire
 from fairlog.domain.decisions import Decision
 from fairlog.domain.events import Published
 from fairlog.projections import views
@@ -81,7 +81,11 @@ EXPLAIN = Route(
 NODES = Route("GET", _POOL + "/nodes", "Nodes", Page[views.NodeView], wire.PageQuery)
 NODE = Route("GET", _POOL + "/nodes/{name}", "One node", One[views.NodeView])
 HEARTBEAT = Route(
-    "POST", _POOL + "/nodes/{name}/heartbeat", "A worker says that it is alive", _Object
+    "POST",
+    _POOL + "/nodes/{name}/heartbeat",
+    "A worker says that it is alive, and learns what may go on running",
+    leases.Heartbeat,
+    leases.HeartbeatQuery,
 )
 DECISIONS = Route(
     "GET",

@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
@@ -48,7 +47,7 @@ def openapi() -> dict[str, Any]:
         paths.setdefault(route.template, {})[route.method.lower()] = operation
     return {
         "openapi": "3.1.0",
-        "info": {"title": "fairlog", "version": version("fairlog")},
+        "info": {"title": "fairlog", "version": "1"},
         "paths": paths,
         # The empty alternative is a service with no tokens.
         "security": [{"bearer": []}, {}],

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 from prometheus_client.metrics_core import Metric
 
+from fairlog.api.heartbeats import Heartbeats
 from fairlog.api.lookups import Lookups
 from fairlog.domain.errors import FairlogError
 from fairlog.projections.projector import Projector
@@ -19,6 +20,7 @@ from fairlog.service.parts import Door, start_api, start_projector
 from fairlog.service.process import Process
 from fairlog.streams import replay
 from fairlog.streams.journal import Journal
+from fairlog.streams.kafka.heartbeats import KafkaChannel
 from fairlog.streams.kafka.journal import KafkaJournal
 from fairlog.streams.kafka.service import KafkaService
 from fairlog.streams.kafka.settings import KafkaSettings
@@ -39,7 +41,7 @@ async def start_all(process: Process, kafka: KafkaSettings, redis: str, door: Do
     service = await _open_service(process, kafka)
     _start_processor(process, kafka)
     start_projector(process, service.journal, store)
-    await _start_api(process, service, store, door)
+    await _start_api(process, kafka, service, store, door)
 
 
 async def start_lone_processor(
@@ -72,7 +74,7 @@ async def start_lone_projector(
 
 async def start_lone_api(process: Process, kafka: KafkaSettings, redis: str, door: Door) -> None:
     store = await _open_store(process, kafka, redis)
-    await _start_api(process, await _open_service(process, kafka), store, door)
+    await _start_api(process, kafka, await _open_service(process, kafka), store, door)
 
 
 async def _open_store(
@@ -94,12 +96,15 @@ async def _open_service(process: Process, kafka: KafkaSettings) -> KafkaService:
 
 
 async def _start_api(
-    process: Process, service: KafkaService, store: RedisStore, door: Door
+    process: Process, kafka: KafkaSettings, service: KafkaService, store: RedisStore, door: Door
 ) -> None:
     latency = process.metrics.latency(
         "fairlog_publish_seconds", "From an event's arrival over HTTP to its answer."
     )
-    await start_api(process, service, Lookups(Reader(store), service.journal), door, latency)
+    channel, views = KafkaChannel(kafka), Reader(store)
+    process.push_async_callback(channel.close)
+    heartbeats = Heartbeats(service, views, channel)
+    await start_api(process, service, Lookups(views, service.journal), heartbeats, door, latency)
 
 
 async def _serve_health(process: Process, host: str, port: int) -> None:

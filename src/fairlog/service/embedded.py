@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from fairlog.api.heartbeats import Heartbeats
 from fairlog.api.lookups import Lookups
 from fairlog.projections.memory import MemoryStore
 from fairlog.projections.reader import Reader
@@ -12,6 +13,7 @@ from fairlog.service.parts import Door, start_api, start_projector
 from fairlog.service.process import Process
 from fairlog.service.view_cache import ViewCache
 from fairlog.streams.embedded.service import EmbeddedService
+from fairlog.streams.heartbeats import LocalChannel
 
 
 async def start_embedded(process: Process, data: Path, door: Door) -> str:
@@ -31,7 +33,9 @@ async def start_embedded(process: Process, data: Path, door: Door) -> str:
     lookups = Lookups(Reader(store), journal)
     for pool, seq in journal.heads().items():
         lookups.expect(pool, seq)
-    return await start_api(process, service, lookups, door, process.metrics.event_latency())
+    heartbeats = Heartbeats(service, Reader(store), LocalChannel())
+    latency = process.metrics.event_latency()
+    return await start_api(process, service, lookups, heartbeats, door, latency)
 
 
 @asynccontextmanager

@@ -8,7 +8,9 @@ from prometheus_client import Histogram
 from fairlog.api.access import Tokens
 from fairlog.api.app import build_app
 from fairlog.api.guard import is_loopback
+from fairlog.api.heartbeats import Heartbeats
 from fairlog.api.lookups import Lookups
+from fairlog.api.routes import HEARTBEAT
 from fairlog.domain.errors import FairlogError
 from fairlog.projections.projector import Projector
 from fairlog.projections.store import ViewStore
@@ -44,10 +46,17 @@ def start_projector(process: Process, journal: Journal, store: ViewStore) -> Pro
 
 
 async def start_api(
-    process: Process, service: Service, lookups: Lookups, door: Door, latency: Histogram
+    process: Process,
+    service: Service,
+    lookups: Lookups,
+    heartbeats: Heartbeats,
+    door: Door,
+    latency: Histogram,
 ) -> str:
     process.checks.append(service.unready)
     app = build_app(service, lookups, door.tokens, latency.observe)
+    app.router.add_post(HEARTBEAT.template, heartbeats.heartbeat)
+    process.start(heartbeats.run())
     url = await process.listen(app, door.host, door.port)
     log.info("serving the API and the page at %s", url)
     return url

@@ -17,13 +17,13 @@ log = logging.getLogger(__name__)
 Start = Callable[[Process], Awaitable[object]]
 
 # A pool is millions of long-lived objects, which the default would have scanned over and over.
-_COLLECTION_THRESHOLDS = (50_000, 20, 100)
+COLLECTION_THRESHOLDS = (50_000, 20, 100)
 
 
 def run(start: Start) -> None:
     """Returns after SIGTERM or Ctrl-C, and raises what the first part to fail raised."""
     gc.freeze()
-    gc.set_threshold(*_COLLECTION_THRESHOLDS)
+    gc.set_threshold(*COLLECTION_THRESHOLDS)
     _allow_many_connections()
     uvloop.run(_until_signalled(start))
 

@@ -1,0 +1,47 @@
+"""An embedded service in the test's own event loop, and a session with it."""
+
+from contextlib import asynccontextmanager
+
+import aiohttp
+import pytest
+
+from fairlog.service.embedded import start_embedded
+from fairlog.service.parts import Door
+from fairlog.service.process import Process
+from tests.streams.stories import config
+
+POOL = "/v1/pools/default"
+
+
+class Api:
+    def __init__(self, url, session):
+        self.url = url
+        self.session = session
+
+    async def call(self, path, method="GET", **options):
+        async with self.session.request(method, self.url + path, **options) as response:
+            return response.status, await response.json()
+
+    async def get(self, path):
+        status, body = await self.call(f"{POOL}/{path}".rstrip("/"))
+        assert status == 200, body
+        return body
+
+    async def publish(self, event, pool="default", **options):
+        status, body = await self.call(f"/v1/pools/{pool}/events", "POST", json=event, **options)
+        assert status == 200, body
+        return body
+
+
+@asynccontextmanager
+async def serving(folder, **door):
+    async with Process() as process, aiohttp.ClientSession() as session:
+        yield Api(await start_embedded(process, folder / "data", Door(**door)), session)
+
+
+@pytest.fixture
+async def api(tmp_path):
+    """Its first entry is three teams' configuration."""
+    async with serving(tmp_path) as opened:
+        await opened.publish(config())
+        yield opened

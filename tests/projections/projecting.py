@@ -1,0 +1,40 @@
+"""From events to views, with no service in between."""
+
+import msgspec
+
+from fairlog.projections.memory import MemoryStore
+from fairlog.projections.projection import Projection
+from fairlog.projections.reader import Reader
+from fairlog.projections.store import Content
+from fairlog.streams.replay import Replica
+from tests.streams.stories import folded, journal_of
+
+POOL = "default"
+
+
+async def project(journal, store, cuts=(), restarts=()):
+    """Write after each seq in `cuts`. After those in `restarts`, go on as a new process would."""
+    projection = Projection(Replica(POOL), Content())
+    for record in journal:
+        projection.fold(record)
+        if record.seq in cuts or record.seq in restarts or record is journal[-1]:
+            await store.write(POOL, projection.take_change())
+        if record.seq in restarts:
+            replica = Replica.from_checkpoint(folded(journal[: record.seq]).checkpoint())
+            projection = Projection(replica, await store.content(POOL))
+    return await store.content(POOL)
+
+
+async def reader_of(*events):
+    """The events come one second apart, and the views are written after each."""
+    store, journal = MemoryStore(), journal_of(events)
+    await project(journal, store, cuts=range(len(journal)))
+    return Reader(store)
+
+
+def plain(answer):
+    return msgspec.json.decode(msgspec.json.encode(answer))
+
+
+def names(page):
+    return [item["name"] for item in plain(page)["items"]]
