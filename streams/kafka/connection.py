@@ -55,7 +55,7 @@ async def admin(settings: KafkaSettings) -> AsyncIterator[AIOKafkaAdminClient]:
             await client.start()
             yield client
     finally:
-        await client.close()
+        await internals.close_admin(client)
 
 
 @asynccontextmanager

@@ -6,11 +6,13 @@ batch, and the journal alone says where to read from.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.producer import sender
 
 from fairlog.streams.kafka.inbox import Fetched, Lane
@@ -24,6 +26,8 @@ sender.BACKOFF_OVERRIDE = 0.002
 
 _POLL_SECONDS = 0.05
 _STOP_SECONDS = 2
+# Faust names a logger for the module of each subclass, and its chatter is not ours.
+_FAUST_LOG = logging.getLogger("faust")
 
 
 async def abandon_producer(producer: AIOKafkaProducer) -> None:
@@ -39,17 +43,45 @@ async def abandon_producer(producer: AIOKafkaProducer) -> None:
     while task is not None and not task.done():
         task.cancel()  # it takes the first as a request to finish its work
         await asyncio.sleep(0)
-    await producer.client.close()
+    await _disconnect(producer.client)
 
 
 async def stop_consumer(consumer: AIOKafkaConsumer) -> None:
-    """`stop()` cancels its own fetches, and can let that cancellation escape to its caller."""
-    stopping = asyncio.ensure_future(consumer.stop())
+    """`stop()` can wait for ever, and can let its fetches' cancellation escape to its caller."""
+
+    async def stop() -> None:
+        for part in (consumer._coordinator, consumer._fetcher):
+            if part is not None:
+                await part.close()
+
+    consumer._closed = True
+    stopping = asyncio.create_task(stop())
     try:
         await asyncio.wait([stopping], timeout=_STOP_SECONDS)
     finally:
         stopping.cancel()
-        await consumer._client.close()
+        await _disconnect(consumer._client)
+
+
+async def close_admin(admin: AIOKafkaAdminClient) -> None:
+    await _disconnect(admin._client)
+
+
+async def _disconnect(client: AIOKafkaClient) -> None:
+    """`close()` waits for the broker to end each TLS session, which it can take 30 s to do."""
+    while client._conns:
+        _, link = client._conns.popitem()
+        writer = link._writer
+        link.close()
+        if writer is not None:
+            writer.transport.abort()
+    await client.close()
+
+
+def track_topics(consumer: AIOKafkaConsumer, places: Iterable[TopicPartition]) -> None:
+    """Asked for offsets, aiokafka would look up one unknown topic at a time, and sleep between."""
+    for place in places:
+        consumer._client.add_topic(place.topic)
 
 
 class Feed:
@@ -120,6 +152,7 @@ def new_app(
 
     class Thread(driver.AIOKafkaConsumerThread):
         Worker = Daemon
+        logger = _FAUST_LOG
 
         def _create_worker_consumer(self, transport: Any) -> Any:
             return _group_consumer(self.app, client)
@@ -129,6 +162,8 @@ def new_app(
             return await feed.fetch(consumer, lambda: poll(consumer, set(), _POLL_SECONDS))
 
     class Consumer(driver.Consumer):
+        logger = _FAUST_LOG
+
         def _new_consumer_thread(self) -> Thread:
             return Thread(self, loop=self.loop, beacon=self.beacon)
 
@@ -159,6 +194,8 @@ def new_app(
     Transport.Consumer = Consumer
 
     class App(faust.App):
+        logger = _FAUST_LOG
+
         class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
             enable_kafka_producer = False
 

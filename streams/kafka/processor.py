@@ -166,6 +166,8 @@ class Processor:
     async def _watch(self, app: faust.App) -> None:
         while not app.crashed:
             await internals.check_group(app)
+            if any(task.cancelled() for _, task in self._owners.values()):
+                raise RuntimeError("a partition's owner was cancelled while it was assigned")
             await asyncio.sleep(1)
         raise Unreachable(f"the Kafka consumer failed: {app.crash_reason!r}")
 

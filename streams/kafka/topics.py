@@ -19,12 +19,14 @@ REQUIRED: dict[str, dict[str, str]] = {
     "decisions": {"cleanup.policy": "delete"} | _LARGE,
     "journal": {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"},
     "snapshots": {"cleanup.policy": "compact"},
+    "heartbeats": {"cleanup.policy": "delete"},
 }
 """Each topic's role, and the settings that it must have."""
 _PREFERRED: dict[str, dict[str, str]] = {
     **dict.fromkeys(wire.INPUTS, _LARGE),
     # Only closed segments are compacted.
     "snapshots": _LARGE | {"segment.bytes": str(64 * 2**20)},
+    "heartbeats": dict.fromkeys(("retention.ms", "segment.ms"), str(60 * 60 * 1000)),
 }
 
 

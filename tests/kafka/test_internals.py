@@ -43,6 +43,14 @@ async def test_an_abandoned_producer_leaves_no_task_and_sends_nothing(settings):
         assert await reader.end(reader.place("nodes", 0)) == 0
 
 
+async def test_offsets_of_several_topics_are_found_without_a_retry(settings):
+    await topics.prepare(settings)
+    async with connection.consumer(settings, retry_backoff_ms=10**6) as consumer:
+        reader = reading.Reader(settings, consumer)
+        ends = await reader.ends(reader.place(role, 0) for role in wire.INPUTS)
+    assert list(ends.values()) == [0, 0, 0]
+
+
 async def test_a_transaction_with_a_failed_send_is_not_committed(settings):
     await topics.prepare(settings)
     too_large = Message(None, bytes(wire.MAX_RECORD_BYTES + 1), [])

@@ -30,6 +30,7 @@ def frequent_snapshots(monkeypatch):
     monkeypatch.setattr(replay, "CHECKPOINT_BYTES", 100_000)
     monkeypatch.setattr(snapshots, "KEEP_EVERY", 1000)
     monkeypatch.setattr(wire, "PART_BYTES", 4000)
+    monkeypatch.setattr(reading, "BATCH_RECORDS", 50)
 
 
 @pytest.fixture

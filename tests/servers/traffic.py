@@ -40,6 +40,8 @@ class Traffic(AsyncExitStack):
         self.settings = settings
         self.counts = Counter()
         """Decisions by type."""
+        self.seqs = {}
+        """Of each pool's latest decision."""
         self.answered = {}
         """When the first decision for each event's id came, by `time.monotonic`."""
         self.acknowledged = {}
@@ -144,6 +146,7 @@ class Traffic(AsyncExitStack):
                 for record in records:
                     decision = _decode(record.value)
                     self.counts[decision.type] += 1
+                    self.seqs[decision.pool] = decision.seq
                     self.answered.setdefault(decision.cause, now)
                     self._act_on(decision)
 

@@ -1,0 +1,97 @@
+"""Real GPU jobs through Kafka: all must finish, the audit must pass, and Redis must be right.
+
+The jobs are Microsoft's ITP traces (github.com/microsoft/elasticflow-traces, MIT licence; see
+"ElasticFlow", ASPLOS 2023), as gzipped CSV files. Each cluster's file stands for a tenant. The
+traces have no quotas: each tenant is given its mean use, so peaks must borrow or wait.
+"""
+
+import asyncio
+import csv
+import gzip
+import math
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import uvloop
+
+from benchmarks.servers import deployed, parser, seconds_until_projected
+from tests.servers import events
+from tests.servers.traffic import Traffic
+from tests.shared import SHARED
+
+GPU = "nvidia.com/gpu"
+
+
+class Job(NamedTuple):
+    submitted: int
+    seconds: int
+    gpus: int
+    tenant: str
+
+
+def read_jobs(folder):
+    jobs = []
+    for file in sorted(folder.glob("*.csv.gz")):
+        with gzip.open(file, "rt") as text:
+            for row in csv.DictReader(text):
+                numbers = (int(row[key]) for key in ("submission_time", "duration", "num_gpu"))
+                jobs.append(Job(*numbers, file.name.partition(".")[0]))
+    return sorted(jobs)
+
+
+def config(jobs):
+    """Two departments under one company. A tenant owns at least enough for its largest job."""
+    span, work, largest = jobs[-1].submitted - jobs[0].submitted, Counter(), Counter()
+    for job in jobs:
+        work[job.tenant] += job.seconds * job.gpus
+        largest[job.tenant] = max(largest[job.tenant], job.gpus)
+    departments = ["research", "product"]
+    objects = [events.FLAVOR, *(events.cohort(name, "company") for name in departments)]
+    for number, tenant in enumerate(sorted(work)):
+        quota = max(largest[tenant], math.ceil(work[tenant] / span))
+        objects += events.queue(tenant, quota, cohort=departments[number % 2], resource=GPU)
+    return objects
+
+
+async def measure(deployment, jobs, speed_up):
+    deployment.start("processor")
+    deployment.start("projector")
+    async with Traffic(deployment.settings, linger_ms=5) as traffic:
+        await traffic.apply(config(jobs))
+        began = time.monotonic()
+        for number, job in enumerate(jobs):
+            due = began + (job.submitted - jobs[0].submitted) / speed_up
+            if (early := due - time.monotonic()) > 0.005:
+                await asyncio.sleep(early)
+            event = events.submitted(f"job-{number}", job.gpus, queue=job.tenant, resource=GPU)
+            traffic.submit(event, job.seconds / speed_up)
+        await traffic.until(lambda: not traffic.live, timeout=1800)
+        took = time.monotonic() - began
+        # An answer that crossed its workload's end may still be on its way.
+        await traffic.decided({"type": "Tick"})
+    assert traffic.counts["WorkloadEnded"] == len(jobs)
+    await seconds_until_projected(deployment, traffic.seqs["default"])
+    print(f"{len(jobs):,} jobs finished in {took:.0f} s: {len(jobs) / took:,.0f} a second")
+    print(f"  {traffic.counts['WorkloadPreempted']:,} preemptions")
+    print(f"  rejected: {dict(Counter(rejection.code for rejection in traffic.rejections))}")
+    print(await deployment.audit())
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("folder", type=Path, nargs="?", default=SHARED / "traces" / "itp")
+    arguments.add_argument("--jobs", type=int, help="only the first so many")
+    arguments.add_argument("--speed-up", type=float, default=200_000, help="of the traces' clock")
+    options = arguments.parse_args()
+    jobs = read_jobs(options.folder)[: options.jobs]
+    if not jobs:
+        sys.exit(f"{options.folder} has no traces: name a folder of the ITP *.csv.gz files")
+    with deployed(options.kafka) as deployment:
+        uvloop.run(measure(deployment, jobs, options.speed_up))
+
+
+if __name__ == "__main__":
+    main()

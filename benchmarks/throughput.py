@@ -1,0 +1,68 @@
+"""Workloads a second that are submitted, admitted and finished through Kafka, into Redis.
+
+The load is Kueue's baseline mix with no run time. The clock stops when Redis has the last entry.
+"""
+
+import asyncio
+import itertools
+import time
+
+import uvloop
+
+from benchmarks.servers import (
+    BASELINE_QUEUES,
+    baseline_config,
+    cpu_seconds,
+    deployed,
+    parser,
+    seconds_until_projected,
+)
+from tests.servers.events import submitted
+from tests.servers.traffic import Traffic
+
+# CPUs and priority, in the baseline's proportions of 7 small to 2 medium to 1 large.
+MIX = [(1, 50)] * 7 + [(5, 100)] * 2 + [(20, 200)]
+
+
+async def run_through(traffic, numbers, most_live):
+    jobs = itertools.cycle(itertools.product(MIX, BASELINE_QUEUES))
+    for number, ((cpu, priority), queue) in zip(numbers, jobs, strict=False):
+        while len(traffic.live) >= most_live:
+            await asyncio.sleep(0.01)
+        traffic.submit(submitted(f"job-{number}", cpu, queue=queue, priority=priority))
+    await traffic.until(lambda: not traffic.live, timeout=1800)
+
+
+async def measure(deployment, options):
+    parts = {name: deployment.start(name) for name in ("processor", "projector")}
+    async with Traffic(deployment.settings, linger_ms=5) as traffic:
+        await traffic.apply(baseline_config())
+        # For the broker's compiler.
+        await run_through(traffic, range(-options.workloads // 10, 0), options.live)
+        await seconds_until_projected(deployment, traffic.seqs["default"])
+        traffic.counts.clear()
+        cpu = {name: cpu_seconds(part) for name, part in parts.items()}
+        began = time.monotonic()
+        await run_through(traffic, range(options.workloads), options.live)
+        behind = await seconds_until_projected(deployment, traffic.seqs["default"])
+        took = time.monotonic() - began
+    print(f"{options.workloads:,} workloads in {took:.1f} s, at most {options.live:,} live")
+    print(f"  {options.workloads / took:,.0f} workloads a second")
+    print(f"  {traffic.counts['WorkloadPreempted']:,} preemptions")
+    print(f"  Redis had the last entry {behind:.2f} s after its decision")
+    for name, part in parts.items():
+        each = (cpu_seconds(part) - cpu[name]) / options.workloads
+        print(f"  {name}: {each * 1e6:,.0f} microseconds of CPU a workload")
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--workloads", type=int, default=60_000)
+    arguments.add_argument("--live", type=int, default=2000, help="the most submitted, not ended")
+    options = arguments.parse_args()
+    with deployed(options.kafka) as deployment:
+        uvloop.run(measure(deployment, options))
+
+
+if __name__ == "__main__":
+    main()
