@@ -10,10 +10,10 @@ to try later. To use it, apply an AdmissionCheck named `budget`, list it in a Cl
 import argparse
 import asyncio
 import os
-from contextlib import suppress
+import sys
 from pathlib import Path
 
-from fairlog import AsyncClient, decisions, events
+from fairlog import AsyncClient, FairlogError, decisions, events
 
 CHECK = "budget"
 RETRY_SECONDS = 60
@@ -53,5 +53,9 @@ if __name__ == "__main__":
     parser.add_argument("--url", default="http://127.0.0.1:8080")
     parser.add_argument("--freeze-file", type=Path, default=Path("spending-frozen"))
     options = parser.parse_args()
-    with suppress(KeyboardInterrupt):
+    try:
         asyncio.run(control(options.url, options.freeze_file))
+    except FairlogError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from fairlog.streams.errors import NotFound, Unavailable
     from fairlog.streams.kafka.settings import KafkaSettings
 
+__version__ = "0.1.0"
+
 __all__ = [
     "AsyncClient",
     "Client",

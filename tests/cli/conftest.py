@@ -56,7 +56,7 @@ def empty(offline, url, monkeypatch):  # noqa: F811
 @pytest.fixture
 def cli(empty):
     """On a service whose queue `default/main` has 4 CPUs, in the cohort `all`."""
-    empty.apply(*team("default", cpu=4, cohortName="all"))
+    empty.apply(*team("default", cpu=4, cohort="all"))
     return empty
 
 

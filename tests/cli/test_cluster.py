@@ -10,8 +10,10 @@ import yaml
 
 import fairlog
 from fairlog.cli.tables import age
+from tests.builders import cohort, manifest
 from tests.cli.conftest import node
-from tests.client.support import kueue, team
+from tests.client.support import team
+from tests.service.running import embedded
 
 
 def cells(table):
@@ -33,7 +35,7 @@ def test_a_dry_run_shows_what_would_be_admitted(cli):
 
 def test_apply_warns_of_what_it_skips_and_takes_nothing_from_a_bad_file(empty):
     foreign = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}}
-    bad = kueue("ClusterQueue", "bad", cohortNmae="all")
+    bad = manifest("ClusterQueue", "bad", cohortNmae="all")
     result = empty.run("apply -f -", yaml.safe_dump_all([*team("good", 1), bad]))
     assert (result.exit_code, names(empty, "queues")) == (1, [])
     assert "cohortNmae" in result.stderr
@@ -66,10 +68,10 @@ def test_delete(cli, line, left):
 
 def test_the_cohort_tree(empty):
     empty.apply(
-        kueue("Cohort", "research", parentName="company"),
-        *team("vision", cpu=4, cohortName="research"),
-        *team("speech", cpu=4, cohortName="research")[1:],
-        *team("web", cpu=2, cohortName="company")[1:],
+        cohort("research", parent="company"),
+        *team("vision", cpu=4, cohort="research"),
+        *team("speech", cpu=4, cohort="research")[1:],
+        *team("web", cpu=2, cohort="company")[1:],
     )
     empty("submit vision/train -q main --cpu 9")
     tree = [(row[0], row[3], row[6]) for row in cells(empty("get cohorts"))]
@@ -85,16 +87,14 @@ def test_the_cohort_tree(empty):
     assert subtree == ["research", "├─ speech", "└─ vision"]
 
 
-def test_cohorts_in_a_loop_are_each_shown_once(empty):
-    empty.apply(kueue("Cohort", "a", parentName="b"), kueue("Cohort", "b", parentName="a"))
-    assert [row[0] for row in cells(empty("get cohorts"))[1:]] == ["a", "└─ b"]
+def test_cohorts_in_a_loop_form_no_tree(empty):
+    empty.apply(cohort("a", parent="b"), cohort("b", parent="a"))
+    assert [row[0] for row in cells(empty("get cohorts"))[1:]] == ["a", "b"]
 
 
 def test_a_queue_over_its_limit_shows_the_excess_and_the_deadline(cli):
     cli("submit a -q main --cpu 4")
-    cut = team("default", cpu=1, cohortName="all")[1]
-    cut["metadata"]["annotations"] = {"fairlog/quota-preemption-delay": "1h"}
-    cli.apply(cut)
+    cli.apply(*team("default", cpu=1, delay="1h"))
     status = cells(cli("get queues"))[1][-1]
     assert re.fullmatch(r"Over by 3 cpu of standard; preempts at 20\S+Z", status)
 
@@ -165,6 +165,22 @@ def test_drain_evicts_and_waits_for_the_stop(cli, url):
         threads.submit(client.publish, fairlog.events.WorkloadStopped(name="a"))
         assert cli("drain n1").endswith("node n1 drained\n")
     assert cli.json("get workload a")["assignment"][0]["nodes"] == {"n2": 1}
+
+
+def test_a_token_is_sent_and_its_role_binds(offline, monkeypatch, tmp_path):
+    token = "a-token-for-the-vision-team"
+    grant = {"name": "vision", "role": "submitter", "token": token, "namespaces": ["vision"]}
+    Path("tokens.yaml").write_text(yaml.safe_dump({"tokens": [grant]}))
+    with embedded(tmp_path, "--tokens", "tokens.yaml") as up:
+        monkeypatch.setenv("FAIRLOG_URL", up.url)
+        anonymous = offline.run("publish -", '{"type": "Tick"}\n' * 3)
+        assert (anonymous.exit_code, anonymous.stderr.count("FAIRLOG_TOKEN")) == (1, 1)
+
+        monkeypatch.setenv("FAIRLOG_TOKEN", token)
+        assert token not in offline("submit --help")
+        assert "Forbidden" in offline.run("submit speech/a").stderr
+        offline("submit vision/a --id once")
+        assert "already done" in offline("submit vision/a --id once")
 
 
 def test_an_export_in_two_parts_passes_the_audit(cli):

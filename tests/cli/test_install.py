@@ -73,4 +73,6 @@ def test_the_demo_runs_from_an_installation(tmp_path, package):
     assert {name for name in wanted if not (site / "fairlog" / name).exists()} == set()
     where = run(python, "-c", "import fairlog.domain as d; print(d.__file__)", cwd=tmp_path)
     assert where.startswith(str(site))
+    version = run(home / "bin" / "fairlog", "--version", cwd=tmp_path).split()[1]
+    assert (site / f"fairlog-{version}.dist-info").is_dir()
     assert "Audit passed" in run(home / "bin" / "fairlog", "demo", cwd=tmp_path)

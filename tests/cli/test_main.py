@@ -6,11 +6,11 @@ import shlex
 import signal
 import subprocess
 import sys
-from importlib.metadata import version
 
 import pytest
 from typer.core import TyperOption
 
+import fairlog
 from fairlog.api.routes import DEFAULT_PORT
 from fairlog.cli.commands import COMMANDS
 from fairlog.cli.main import load
@@ -47,7 +47,7 @@ def test_the_examples_in_the_help_use_flags_that_exist(name):
 
 
 def test_the_version(offline):
-    assert offline("--version") == f"fairlog {version('fairlog')}\n"
+    assert offline("--version") == f"fairlog {fairlog.__version__}\n"
 
 
 def test_clients_look_where_the_service_listens():

@@ -2,11 +2,19 @@
 
 import csv
 import json
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.client.support import kueue, team
+from fairlog.domain.times import HOUR
+from fairlog.history.usage import Accountant, By
+from fairlog.streams.recorder import Recorder
+from fairlog.streams.records import Record
+from fairlog.streams.replay import Replica
+from tests.builders import cohort, time_of
+from tests.client.support import team
+from tests.domain.strategies import seeded_history
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -40,10 +48,10 @@ def stopped(key):
 
 TICK = {"type": "Tick"}
 TEAMS = configured(
-    kueue("Cohort", "research", parentName="company"),
-    *team("vision", cpu=4, namespaces=["vision", "interns"], cohortName="research"),
-    *team("speech", cpu=4, cohortName="research"),
-    *team("web", cpu=4, cohortName="company"),
+    cohort("research", parent="company"),
+    *team("vision", cpu=4, namespaces=["vision", "interns"], cohort="research"),
+    *team("speech", cpu=4, cohort="research"),
+    *team("web", cpu=4, cohort="company"),
     *team("alone", cpu=4),
 )
 
@@ -122,7 +130,7 @@ HOURS = {
     "a quota cut turns own use into borrowed": (
         [
             (0, job("web/a", 4)),
-            (1, configured(*team("web", cpu=1, cohortName="company"))),
+            (1, configured(*team("web", cpu=1, cohort="company"))),
             (2, TICK),
         ],
         "",
@@ -141,7 +149,7 @@ HOURS = {
     "a queue that moves is counted where it was": (
         [
             (0, job("web/a", 2)),
-            (1, configured(*team("web", cpu=4, cohortName="research"))),
+            (1, configured(*team("web", cpu=4, cohort="research"))),
             (3, TICK),
         ],
         "--by cohort",
@@ -157,6 +165,35 @@ def test_resource_hours(account, history, flags, expected):
         g["name"]: (r["own"], r["borrowed"], r["lost"]) for g in groups for r in g["resources"]
     }
     assert hours == expected
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_the_sums_equal_a_recount_at_every_entry(seed):
+    recorder = Recorder()
+    records, held, borrowed, before = [], Counter(), Counter(), None
+    for event in seeded_history(seed):
+        record = recorder.record("default", event, time_of(event))
+        if isinstance(record, Record):
+            records.append(record)
+    replica = Replica("default")
+    for record in records:
+        hours = (record.time - before) / HOUR if before is not None else 0
+        for queue in replica.pool.state.queues.values():
+            for pair, account in queue.accounts.items():
+                if pair[1] == "cpu":
+                    held[queue.name] += account.use / 1000 * hours
+                    borrowed[queue.name] += account.borrowed() / 1000 * hours
+        replica.fold(record)
+        before = record.time
+
+    for by in (By.QUEUE, By.NAMESPACE):
+        accountant = Accountant("default", by)
+        for record in records:
+            accountant.add(record)
+        rows = [r for g in accountant.finish().groups for r in g.resources if r.resource == "cpu"]
+        assert sum(r.own + r.borrowed for r in rows) == pytest.approx(held.total(), abs=1e-4)
+        assert sum(r.borrowed for r in rows) == pytest.approx(borrowed.total(), abs=1e-4)
+        assert all(r.lost <= r.own + r.borrowed + 1e-5 for r in rows)
 
 
 def test_waits_are_percentiles_of_admissions(account):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -43,7 +44,7 @@ SUBMISSIONS = {
             "payload": {
                 "command": ["sh", "-c", "echo $A", "--cpu", "9", "--", "-h"],
                 "env": {"A": "b=c"},
-                "workdir": "/srv",
+                "workingDir": "/srv",
             },
         },
     ),
@@ -61,7 +62,13 @@ def test_a_command_needs_no_name_and_runs_where_it_was_typed(cli):
     cli("submit --queue main --cpu 2 -- ./Train_Model.py")
     event = cli.last_event()
     assert event["name"].startswith("train-model-")
-    assert event["payload"] == {"command": ["./Train_Model.py"], "workdir": os.getcwd()}
+    assert event["payload"] == {"command": ["./Train_Model.py"], "workingDir": os.getcwd()}
+
+
+def test_a_workload_that_waits_gets_a_hint(cli):
+    assert cli.run("submit fits -q main").stderr == ""
+    assert "fairlog explain default/big" in cli.run("submit big -q main --cpu 9").stderr
+    assert re.match("warning: .*NoLocalQueue", cli.run("submit typo -q mian").stderr)
 
 
 def test_a_command_line_with_an_id_can_be_repeated(cli):

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 import pytest
 
 from fairlog.service.embedded import serve_embedded
+from tests.builders import cluster_queue, flavor, group, local_queue, manifest
 from tests.servers.process import HOST
 
 
@@ -67,40 +68,20 @@ async def breaking(address, limits):
         server.close()
 
 
-def kueue(kind, name, namespace=None, **spec):
-    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
-    return {
-        "apiVersion": "kueue.x-k8s.io/v1beta2",
-        "kind": kind,
-        "metadata": metadata,
-        "spec": spec,
-    }
-
-
-def team(name, cpu, namespaces=None, **spec):
+def team(name, cpu, namespaces=None, **options):
     """A flavor, a ClusterQueue, and in each namespace a LocalQueue `main` that leads to it."""
-    resources = [{"name": "cpu", "nominalQuota": cpu}, {"name": "memory", "nominalQuota": "64Gi"}]
-    flavors = [{"name": "standard", "resources": resources}]
+    groups = [group(standard={"cpu": cpu, "memory": "64Gi"})]
     return [
-        kueue("ResourceFlavor", "standard"),
-        kueue(
-            "ClusterQueue",
-            name,
-            namespaceSelector={},
-            preemption={"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"},
-            resourceGroups=[{"coveredResources": ["cpu", "memory"], "flavors": flavors}],
-            **spec,
-        ),
-        *(kueue("LocalQueue", "main", space, clusterQueue=name) for space in namespaces or [name]),
+        flavor("standard"),
+        cluster_queue(name, groups=groups, within="LowerPriority", reclaim="Any", **options),
+        *(local_queue("main", name, namespace=space) for space in namespaces or [name]),
     ]
 
 
 def checked_team(name, cpu):
     """A team whose workloads wait for the admission check `budget`."""
-    return [
-        kueue("AdmissionCheck", "budget", controllerName="example.com/budget"),
-        *team(name, cpu, admissionChecksStrategy={"admissionChecks": [{"name": "budget"}]}),
-    ]
+    check = manifest("AdmissionCheck", "budget", controller_name="example.com/budget")
+    return [check, *team(name, cpu, checks={"budget": []})]
 
 
 def cpus(amount, **spec):

@@ -151,6 +151,13 @@ async def test_failures_say_what_happened(answer, error, message):
             await client.publish(events.Tick(id="mine"))
 
 
+async def test_another_servers_page_is_no_stream():
+    async with answering((200, "<html>\n")) as (address, _), AsyncClient(address) as client:
+        for stream in (client.journal(), client.decisions()):
+            with pytest.raises(fairlog.FairlogError, match="not a fairlog service"):
+                await anext(stream)
+
+
 BAD_ARGUMENTS = {
     "another scheme": {"url": "ftp://127.0.0.1/secret"},
     "a bad port": {"url": "127.0.0.1:secret"},

@@ -9,6 +9,7 @@ import pytest
 
 import fairlog
 from fairlog import events
+from fairlog.streams.kafka.journal import KafkaJournal
 from tests.client.support import cpus, kinds, team
 from tests.servers.process import HOST, eventually, free_port
 from tests.service.running import Running
@@ -189,12 +190,14 @@ async def test_a_wrong_address_fails_without_retries(transport):
     assert not isinstance(failure.value, fairlog.OutcomeUnknown)
 
 
-async def test_on_kafka_with_no_processor_the_outcome_is_unknown(kafka, prefix):
-    from fairlog.streams.kafka.journal import KafkaJournal
-
+async def test_on_kafka_an_unknown_outcome_is_settled_by_its_id(kafka, prefix, tmp_path):
     settings = fairlog.KafkaSettings(kafka, prefix=prefix, partitions=1)
     await KafkaJournal.open(settings, create=True)
     async with fairlog.AsyncClient(kafka=settings, timeout=0.5) as client:
         with pytest.raises(fairlog.OutcomeUnknown, match="is a processor running") as failure:
-            await client.submit("train", **cpus(1, id="mine"))
-    assert failure.value.event_id == "mine"
+            await client.submit("train", **cpus(1))
+
+    with Running(tmp_path, "processor", "--kafka", kafka, "--prefix", prefix, "--partitions", 1):
+        async with fairlog.AsyncClient(kafka=settings) as client:
+            job = await client.submit("train", **cpus(1, id=failure.value.event_id))
+            assert (job.seq, len([line async for line in client.journal()])) == (1, 1)

@@ -71,6 +71,7 @@ def get(
         raise typer.BadParameter("give KIND NAME or KIND/NAME")
     kind, name = _kind(kind), name or rest or None
     found: Any
+    items: list[Any]
     if kind == "manifests":
         _print_manifests(client, name, output)
         return

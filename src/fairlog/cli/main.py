@@ -1,6 +1,7 @@
 """The entry point: finds the chosen subcommand, imports it alone, and turns errors into a line."""
 
 import importlib
+import io
 import os
 import sys
 from typing import Annotated, Any, NoReturn
@@ -8,6 +9,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
+from fairlog import __version__
 from fairlog.cli import exits
 from fairlog.cli.commands import AFTER_DASHES, COMMANDS, SECTIONS
 from fairlog.cli.text import printable
@@ -89,9 +91,7 @@ def _finish(command: Any) -> None:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print("fairlog", version("fairlog"))
+        print("fairlog", __version__)
         raise typer.Exit
 
 
@@ -120,4 +120,6 @@ def fairlog(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a character
     app(prog_name="fairlog")

@@ -55,7 +55,9 @@ def _inert(value: object) -> object:
 def print_data(data: object, output: Format) -> None:
     """Print whatever msgspec can encode, as YAML if that was asked for, or else as JSON."""
     if output is Format.YAML:
-        sys.stdout.write(msgspec.yaml.encode(_plain(data)).decode())
+        import yaml  # slow to import, and most commands print none
+
+        sys.stdout.write(yaml.safe_dump(_plain(data), sort_keys=False))
     else:
         print(json.dumps(_plain(data), indent=2))
 

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import uuid
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +27,7 @@ from fairlog.client.outgoing import together
 from fairlog.client.results import submitted_status
 from fairlog.client.submission import WorkloadSpec, submission
 from fairlog.domain.decisions import WorkloadQueued
+from fairlog.domain.errors import FairlogError
 from fairlog.domain.events import DEFAULT_NAMESPACE, WorkloadSubmitted
 from fairlog.domain.pods import PodSet
 
@@ -150,9 +152,20 @@ def submit(
     statuses = [submitted_status(w.name, w.namespace, receipt) for w in workloads]
     sys.stdout.flush()
     if len(statuses) == 1 and [*map(type, receipt.decisions)] == [WorkloadQueued]:
-        note(f"to see why it waits: fairlog explain {statuses[0].namespace}/{statuses[0].name}")
+        _hint(client, f"{statuses[0].namespace}/{statuses[0].name}")
     if wait and not await_workloads(client, statuses, "ended", timeout, output):
         raise typer.Exit(exits.FAILED)
+
+
+def _hint(client: Client, workload: str) -> None:
+    """A workload in a misspelt queue is accepted, and would wait for ever."""
+    reason = None
+    with suppress(FairlogError):  # it was submitted, whatever has become of the views
+        reason = client.workload(workload).item.reason
+    if reason:
+        warn(f"{workload} is in no line ({reason}): see `fairlog explain {workload}`")
+    else:
+        note(f"to see why it waits: fairlog explain {workload}")
 
 
 def _from_files(

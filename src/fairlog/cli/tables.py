@@ -46,24 +46,18 @@ def _walk(
     children: dict[str | None, list[MemberView]] = defaultdict(list)
     for member in (*cohorts, *queues):
         children[member.parent].append(member)
-    # Cohorts that form a loop have no root, so after the roots any unseen one begins a tree.
-    starts = sorted(cohorts, key=lambda cohort: cohort.parent is not None)
-    seen: set[str] = set()
-    for start in (cohort for cohort in starts if top in (None, cohort.name)):
-        stack: list[tuple[str, str, MemberView]] = [] if start.name in seen else [("", "", start)]
-        while stack:
-            branch, indent, member = stack.pop()
-            yield branch, member
-            if isinstance(member, CohortView):
-                seen.add(member.name)
-                below = [
-                    child
-                    for child in children[member.name]
-                    if isinstance(child, QueueView) or child.name not in seen
-                ]
-                for place, child in enumerate(reversed(below)):
-                    fork, rail = ("├─ ", "│  ") if place else ("└─ ", "   ")
-                    stack.append((indent + fork, indent + rail, child))
+
+    def below(cohort: MemberView, indent: str) -> Iterator[tuple[str, MemberView]]:
+        for child in children[cohort.name]:
+            fork, rail = ("└─ ", "   ") if child is children[cohort.name][-1] else ("├─ ", "│  ")
+            yield indent + fork, child
+            if isinstance(child, CohortView):
+                yield from below(child, indent + rail)
+
+    for cohort in cohorts:
+        if cohort.name == top or (top is None and cohort.parent is None):
+            yield "", cohort
+            yield from below(cohort, "")
 
 
 def _member_cells(member: MemberView) -> list[object]:

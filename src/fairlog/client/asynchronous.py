@@ -213,7 +213,7 @@ class AsyncClient:
         return found
 
     async def fetch(
-        self, route: routes.Route, query: wire.Query | None = None, **parts: str
+        self, /, route: routes.Route, query: wire.Query | None = None, **parts: str
     ) -> Any:
         """The answer of any other route of the HTTP API. For fairlog's own programs."""
         return await self._http.fetch(route, query, **parts)

@@ -5,23 +5,18 @@ import atexit
 import functools
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
+from fairlog.client import DEFAULT_TIMEOUT_SECONDS, DEFAULT_URL
 from fairlog.client.asynchronous import AsyncClient
 from fairlog.domain.errors import FairlogError
+from fairlog.domain.events import DEFAULT_NAMESPACE
+
+if TYPE_CHECKING:
+    from fairlog.streams.kafka.settings import KafkaSettings
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-
-def _constructor(
-    init: Callable[Concatenate[AsyncClient, P], None],
-) -> Callable[Concatenate["Client", P], None]:
-    @functools.wraps(init)
-    def construct(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> None:
-        self._start(AsyncClient(*args, **kwargs))  # type: ignore[arg-type]
-
-    return construct
 
 
 def _waiting(
@@ -65,7 +60,26 @@ class Client:
     Its event loop has a thread of its own, so it also works where one already runs: in a notebook.
     """
 
-    __init__ = _constructor(AsyncClient.__init__)
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        kafka: "str | KafkaSettings | None" = None,
+        pool: str | None = None,
+        namespace: str = DEFAULT_NAMESPACE,
+        token: str | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT_SECONDS,
+    ) -> None:
+        self._client = AsyncClient(
+            url, kafka=kafka, pool=pool, namespace=namespace, token=token, timeout=timeout
+        )
+        self.pool = self._client.pool
+        self._closed = False
+        self._loop = asyncio.new_event_loop()
+        self._stop = asyncio.Event()
+        self._thread = threading.Thread(target=self._serve, name="fairlog-client", daemon=True)
+        self._thread.start()
+        atexit.register(self.close)  # a script that never closes still saves its positions
 
     publish = _waiting(AsyncClient.publish)
     dry_run = _waiting(AsyncClient.dry_run)
@@ -86,10 +100,6 @@ class Client:
     workload = _waiting(AsyncClient.workload)
     fetch = _waiting(AsyncClient.fetch)
 
-    @property
-    def pool(self) -> str:
-        return self._client.pool
-
     def __enter__(self) -> Self:
         return self
 
@@ -107,15 +117,6 @@ class Client:
             atexit.unregister(self.close)
             self._loop.call_soon_threadsafe(self._stop.set)
             self._thread.join()
-
-    def _start(self, client: AsyncClient) -> None:
-        self._client = client
-        self._closed = False
-        self._loop = asyncio.new_event_loop()
-        self._stop = asyncio.Event()
-        self._thread = threading.Thread(target=self._serve, name="fairlog-client", daemon=True)
-        self._thread.start()
-        atexit.register(self.close)  # a script that never closes still saves its positions
 
     def _serve(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:

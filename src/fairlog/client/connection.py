@@ -115,6 +115,8 @@ class Connection:
                 self._reached = True
                 if response.status >= 300:
                     raise await self._refusal(response)
+                if route.media_type not in (JSON, response.content_type):
+                    raise FairlogError(f"{self.address} is not a fairlog service; check the URL")
                 yield response
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             message = f"cannot reach fairlog at {self.address}: {_why(error)}"

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import deque
+from contextlib import suppress
 
 from fairlog.client.results import read_decision
 from fairlog.client.transport import Delivery, Feed
@@ -54,7 +55,8 @@ class GroupReader:
         try:
             await self._save()
         finally:
-            if not self._batches.ag_running:
+            # If another task is waiting in it, that task ends it.
+            with suppress(RuntimeError):
                 await self._batches.aclose()
             await self._feed.close()
 

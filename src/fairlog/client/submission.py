@@ -71,5 +71,5 @@ def _payload(spec: WorkloadSpec) -> Any:
         raise FairlogError("command is a list of arguments, since no shell will split it")
     if spec.get("payload") is not None:
         raise FairlogError("give either a command or a payload")
-    payload = {"command": list(command), "env": spec.get("env"), "workdir": spec.get("workdir")}
+    payload = {"command": list(command), "env": spec.get("env"), "workingDir": spec.get("workdir")}
     return {key: value for key, value in payload.items() if value}

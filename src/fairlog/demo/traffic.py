@@ -39,8 +39,9 @@ _KINDS = [
     ("pretrain", 2, 8, 50, 0.5),
     ("hotfix", 1, 4, 100, 0.5),
 ]
-_OPENING_JOBS = 50
-_MOST_JOBS_A_TEAM = 25
+_OPENING_JOBS = 36
+_JOBS_A_SECOND = 1.1  # about three quarters of what the cluster can do
+_MOST_JOBS_A_TEAM = 15
 _BUSY_CYCLE_SECONDS = 120
 _SERVICED_NODE = "a100-1"
 
@@ -68,7 +69,7 @@ class Traffic:
 
     async def _keep_submitting(self) -> NoReturn:
         while True:
-            await asyncio.sleep(self._random.expovariate(1.5))
+            await asyncio.sleep(self._random.expovariate(_JOBS_A_SECOND))
             await self._submit()
 
     async def _submit(self) -> None:

@@ -7,7 +7,6 @@ draws from outside that tree. *Lost* hours are those of admissions that were pre
 the own and borrowed ones, not a third kind.
 """
 
-import math
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -24,6 +23,7 @@ from fairlog.domain.quantity import counts_bytes, unit_scale
 from fairlog.domain.state.quota import Member
 from fairlog.domain.state.workload import ADMITTED, workload_key
 from fairlog.domain.times import HOUR, SECOND, to_datetime
+from fairlog.simulator.results import percentile
 from fairlog.streams.records import Record
 from fairlog.streams.replay import Replica
 
@@ -105,7 +105,9 @@ class _Rate(NamedTuple):
 class Accountant:
     """Takes all of a pool's records, in order, and counts what falls between two instants."""
 
-    def __init__(self, pool: str, by: By, since: int | None = None, until: int | None = None):
+    def __init__(
+        self, pool: str, by: By, since: int | None = None, until: int | None = None
+    ) -> None:
         self._replica = Replica(pool)
         self._state = self._replica.pool.state
         self._state.take_changes()
@@ -256,8 +258,7 @@ class Accountant:
 def _summary(name: str, group: _Group) -> GroupUsage:
     waits = sorted(group.waits)
     p50, p95, p99 = (
-        waits[math.ceil(len(waits) * percent / 100) - 1] / SECOND if waits else None
-        for percent in (50, 95, 99)
+        percentile(waits, percent) / SECOND if waits else None for percent in (50, 95, 99)
     )
     resources = [_hours(*pair, sums) for pair, sums in sorted(group.sums.items())]
     return GroupUsage(name, len(waits), group.preemptions, p50, p95, p99, resources)
