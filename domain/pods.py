@@ -11,13 +11,19 @@ class Wire(Struct, rename="camel", omit_defaults=True, forbid_unknown_fields=Tru
     """JSON as Kubernetes writes it. An unknown key is an error, lest a typo pass as a default."""
 
 
-class Taint(Wire, frozen=True, kw_only=True):
+class FrozenWire(
+    Struct, frozen=True, rename="camel", omit_defaults=True, forbid_unknown_fields=True
+):
+    """The same, for values that are hashed."""
+
+
+class Taint(FrozenWire, frozen=True, kw_only=True):
     key: str
     value: str = ""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 
 
-class Toleration(Wire, frozen=True):
+class Toleration(FrozenWire, frozen=True):
     key: str = ""
     operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = "Equal"
     value: str = ""
@@ -25,7 +31,7 @@ class Toleration(Wire, frozen=True):
     toleration_seconds: int | None = None
 
 
-class Requirement(Wire, frozen=True):
+class Requirement(FrozenWire, frozen=True):
     """One expression of a label selector or a node selector term."""
 
     key: str
@@ -33,7 +39,7 @@ class Requirement(Wire, frozen=True):
     values: tuple[str, ...] = ()
 
 
-class NodeSelectorTerm(Wire, frozen=True):
+class NodeSelectorTerm(FrozenWire, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()
 

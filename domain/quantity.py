@@ -62,12 +62,12 @@ def format_amount(resource: str, amount: int) -> str:
     """Whole units as a quantity that reads back to the same amount."""
     if resource == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if amount and _counts_bytes(resource):
+    if amount and counts_bytes(resource):
         for suffix, size in reversed(_BINARY.items()):
             if amount % size == 0:
                 return f"{amount // size}{suffix}"
     return str(amount)
 
 
-def _counts_bytes(resource: str) -> bool:
+def counts_bytes(resource: str) -> bool:
     return resource.endswith(("memory", "storage")) or resource.startswith("hugepages-")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fairlog.domain.decisions import Reason
 from fairlog.domain.scheduling.search import Search, Victims
 from fairlog.domain.state.queue import ABOVE_ALL, Queue
-from fairlog.domain.state.quota import fits, home_of
+from fairlog.domain.state.quota import Demand, fits, home_of
 from fairlog.domain.state.workload import VictimRank, Workload
 
 # A free try only has to make the demand fit. A modest one may reclaim from anybody who borrows,
@@ -15,7 +15,9 @@ FREE, MODEST = False, True
 
 
 class ClassicalSearch(Search):
-    def run(self) -> Victims | None:
+    def run(self, *, shortcuts: bool) -> Victims | None:
+        self._shortcuts = shortcuts
+        self._goals: Demand | None = None
         # Borrowers outside the demand's home took quota that is the preemptor's side's own.
         # Those inside it compete for the same loans.
         self._outside: list[Queue] = []
@@ -60,6 +62,9 @@ class ClassicalSearch(Search):
 
     def _try(self, modest: bool) -> Victims | None:
         test = self._fits_modestly if modest else self._fits
+        self._goals = None
+        if modest and self._shortcuts and self.has_room is None:
+            self._goals = {a: a.modest_goal(amount) for a, amount in self.demand.items()}
         for victim, reason in self._in_order(modest):
             self.take(victim, reason)
             if test():
@@ -75,6 +80,16 @@ class ClassicalSearch(Search):
             if account.would_borrow(amount):
                 return False
         return self._fits()
+
+    def _has_reclaimed_enough(self) -> bool:
+        """Shortcut: a modest try then waits only for the queue's own to go, and would spare any
+        more that it took from others."""
+        if self._goals is None:
+            return False
+        for account, goal in self._goals.items():  # noqa: SIM110
+            if account.attainable() < goal:
+                return False
+        return True
 
     def _in_order(self, modest: bool) -> Iterator[tuple[Workload, Reason]]:
         """Those stopping before those running; then outsiders, insiders, and the queue's own."""
@@ -102,17 +117,23 @@ class ClassicalSearch(Search):
 
     def _cheapest_first(self, queues: list[Queue], place: int, highest: int) -> Iterator[Workload]:
         """Merge the queues' candidates, dropping each queue once its branch is no longer over."""
+        if self._has_reclaimed_enough():
+            return
         highest = min(highest, self.highest_priority(queues[0]))
-        heap: list[tuple[VictimRank, Queue, Iterator[VictimRank]]] = []
-        for queue in queues:
-            if ranks := self.lists(queue)[place]:
-                rest = self.candidates(queue, ranks, highest)
-                if first := next(rest, None):
-                    heap.append((first, queue, rest))
+        # A queue enters with its cheapest workload, and is only read if that comes up.
+        heap: list[tuple[VictimRank, Queue, Iterator[VictimRank] | None]] = [
+            (ranks[0], queue, None) for queue in queues if (ranks := self.lists(queue)[place])
+        ]
         heapq.heapify(heap)
         while heap:
             rank, queue, rest = heapq.heappop(heap)
-            if self._branch_is_over(queue):
+            if not self._branch_is_over(queue):
+                continue
+            if rest is None:
+                rest = self.candidates(queue, self.lists(queue)[place], highest)
+            else:
                 yield rank[3]
-                if following := next(rest, None):
-                    heapq.heappush(heap, (following, queue, rest))
+                if self._has_reclaimed_enough():
+                    return
+            if following := next(rest, None):
+                heapq.heappush(heap, (following, queue, rest))

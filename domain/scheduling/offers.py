@@ -46,25 +46,16 @@ class Offers:
         self._state = state
         self._shortcuts = shortcuts
         self.starts: Starts = {}
+        self._reach = Reach(state)
 
     def gather(self, queues: Iterable[Queue], *, rooms_are_lasting: bool = False) -> list[Offer]:
-        state = self._state
-        reach = Reach(state, rooms_are_lasting=rooms_are_lasting)
+        state, reach = self._state, self._reach
+        reach.rooms_are_lasting = rooms_are_lasting
         if state.has_nodes and state.stopping:
             with stopping_gone(state, quota_only=True):
-                lines = [(queue, list(shapes)) for queue, shapes in self._lines(queues, reach)]
-            return self._offers(lines)
-        return self._offers(self._lines(queues, reach))
-
-    def _lines(self, queues: Iterable[Queue], reach: Reach) -> list[tuple[Queue, Iterable[Shape]]]:
-        """The queues that may have an offer, each with the shapes that are worth trying."""
-        return [
-            (queue, reach.shapes(queue) if self._shortcuts and not queue.spec.strict_fifo else ())
-            for queue in queues
-            if queue.line.size and not ((block := queue.line.block) and reach.holds(block))
-        ]
-
-    def _offers(self, lines: Iterable[tuple[Queue, Iterable[Shape]]]) -> list[Offer]:
+                lines = [(queue, iter(list(shapes))) for queue, shapes in self._lines(queues)]
+        else:
+            lines = self._lines(queues)
         offers = []
         for queue, shapes in lines:
             offer = (
@@ -73,6 +64,16 @@ class Offers:
             if offer:
                 offers.append(offer)
         return offers
+
+    def _lines(self, queues: Iterable[Queue]) -> list[tuple[Queue, Iterator[Shape]]]:
+        """The queues that may have an offer, each with the shapes that are worth trying."""
+        reach, lines = self._reach, []
+        for queue in queues:
+            line = queue.line
+            if line.size and (line.block is None or not reach.holds(line.block)):
+                sifted = self._shortcuts and not queue.spec.strict_fifo
+                lines.append((queue, reach.shapes(queue) if sifted else iter(())))
+        return lines
 
     def _head(self, queue: Queue) -> Offer | None:
         workload = queue.line.heads[0][0][3]

@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from fairlog.domain.objects import Pair
 from fairlog.domain.pods import Assignment, PodSetAssignment
+from fairlog.domain.scheduling.claims import has_claim
 from fairlog.domain.scheduling.classical import ClassicalSearch
 from fairlog.domain.scheduling.fair import FairSearch
 from fairlog.domain.scheduling.menu import Choice, Menu, Option, menu_of
-from fairlog.domain.scheduling.search import Victims
+from fairlog.domain.scheduling.search import Search, Victims, freed_by
 from fairlog.domain.state.quota import Account, Demand, charge, fits, refund
 from fairlog.domain.state.state import State
 from fairlog.domain.state.workload import Workload
@@ -93,6 +94,9 @@ class Planner:
         return best
 
     def plan(self, start: Start, counts: tuple[int, ...]) -> Plan:
+        only = self.menu.only_demand
+        if only and len(only) == 1 and counts is self.menu.request.counts and self._may_skip_scan():
+            return self._lone_pair(only)
         plan = Plan(self.menu, counts, {}, [])
         positions = dict(start)
         for course, count in zip(self.menu.courses, counts, strict=True):
@@ -110,6 +114,21 @@ class Planner:
             plan.sequel += sequel
         plan.complete = True
         self._conclude(plan)
+        return plan
+
+    def _may_skip_scan(self) -> bool:
+        return self._shortcuts and not self.state.has_nodes and len(self.menu.courses) == 1
+
+    def _lone_pair(self, demand: Demand) -> Plan:
+        """Shortcut: for one resource with one flavor, the verdict is the plan."""
+        ((account, amount),) = demand.items()
+        menu, (outcome, height) = self.menu, self.verdict(account, amount)
+        if outcome == NO:
+            return Plan(menu, menu.request.counts, {}, [])
+        plan = Plan(menu, menu.request.counts, demand, menu.only_assignment, height, complete=True)
+        plan.viable = outcome != BLOCKED
+        if outcome != FIT:
+            plan.contested, plan.victims = (account.pair,), self._probes[account, amount][0]
         return plan
 
     def _conclude(self, plan: Plan) -> None:
@@ -206,8 +225,11 @@ class Planner:
         )
 
     def outcome_of(self, victims: Victims) -> int:
-        own = any(victim.cluster_queue == self.queue.name for victim, _ in victims)
-        return PREEMPT if own else RECLAIM
+        name = self.queue.name
+        for victim, _ in victims:
+            if victim.cluster_queue == name:
+                return PREEMPT
+        return RECLAIM
 
     def _probe(self, account: Account, amount: int) -> tuple[Victims | None, int]:
         """The victims for this amount alone, and the height with them gone."""
@@ -219,27 +241,32 @@ class Planner:
         return known
 
     def _height_without(self, victims: Victims | None, account: Account, amount: int) -> int:
-        for victim, _ in victims or ():
-            refund(victim.footprint.usage)
+        freed = freed_by(victims) if victims else {}
+        if account in freed and len(freed) == 1:
+            return account.borrow_height(amount - freed[account])
+        refund(freed)
         height = account.borrow_height(amount)
-        for victim, _ in victims or ():
-            charge(victim.footprint.usage)
+        charge(freed)
         return height
 
     def search(
         self, demand: Demand, contested: Sequence[Pair], has_room: Callable[[], bool] | None = None
     ) -> Victims | None:
         """The victims that would let the demand in, or None if there are no such."""
-        if not self.queue.preempts:
+        workload, queue, state = self.workload, self.queue, self.state
+        if not queue.preempts:
             return None
+        strategies = state.config.fair_strategies
+        if self._shortcuts and has_room is None and len(demand) == 1:
+            ((account, amount),) = demand.items()
+            if not has_claim(queue, account, amount, workload.priority, bool(strategies)):
+                search = Search(workload, queue, demand, contested, state.has_nodes)
+                return search.within_queue(account, amount)
         asked = {account: amount for account, amount in demand.items() if amount}
-        terms = self.workload, self.queue, asked, contested
-        stopping_gone = self.state.has_nodes
-        if strategies := self.state.config.fair_strategies:
-            return FairSearch(*terms, stopping_gone=stopping_gone, has_room=has_room).run(
-                strategies
-            )
-        return ClassicalSearch(*terms, stopping_gone=stopping_gone, has_room=has_room).run()
+        terms = workload, queue, asked, contested, state.has_nodes, has_room
+        if strategies:
+            return FairSearch(*terms).run(strategies)
+        return ClassicalSearch(*terms).run(shortcuts=self._shortcuts)
 
 
 def amounts_with(plan: Plan, option: Option) -> Demand:

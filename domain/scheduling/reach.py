@@ -10,10 +10,11 @@ rounds then only check the block. It is thrown away when the use of its own queu
 
 from collections.abc import Iterator
 
+from fairlog.domain.scheduling.claims import DEPENDS, MAY_CLAIM, others_side, own_side
 from fairlog.domain.scheduling.menu import Course, Option, menu_of
 from fairlog.domain.state.line import Shape
 from fairlog.domain.state.queue import Queue
-from fairlog.domain.state.quota import NOT_BORROWING, Account, Member
+from fairlog.domain.state.quota import Account
 from fairlog.domain.state.state import State
 from fairlog.domain.state.vacancies import Gang
 
@@ -45,13 +46,12 @@ def _lower(bounds: dict[Account, int], account: Account, amount: int) -> None:
 
 
 class Reach:
-    """Good for one look at the state. With nodes, stopping workloads must be gone from quota."""
+    """With nodes, ask only while the stopping workloads are gone from quota."""
 
-    def __init__(self, state: State, *, rooms_are_lasting: bool = False) -> None:
+    def __init__(self, state: State) -> None:
         self._state = state
         self._fair = bool(state.config.fair_strategies)
-        self._rooms_are_lasting = rooms_are_lasting  # no reservation is taking room just now
-        self._leaders: dict[Member, list[tuple[float, int]]] = {}
+        self.rooms_are_lasting = False  # there are nodes, and no reservation is taking room
 
     def holds(self, block: Block) -> bool:
         for account, amount in block.rooms.items():
@@ -59,31 +59,36 @@ class Reach:
                 return False
         if block.claims:
             for account, amount in block.claims.items():
-                if self._gives_claim(account, amount):
+                if others_side(account, amount, self._fair):
                     return False
         return block.growth is None or block.growth == self._state.growth
 
     def shapes(self, queue: Queue) -> Iterator[Shape]:
         """Those of the line that may be viable, in the order of their heads."""
-        line = queue.line
+        line, revision = queue.line, queue.revision
         line.block = None
-        blocks = []
+        all_blocked = True
         for _, shape in line.heads:
             block = shape.block
-            if block is None or block.revision != queue.revision or not self.holds(block):
-                block = shape.block = self._find_block(queue, shape)
-            if block is None:
-                yield shape
-            else:
-                blocks.append(block)
-        if len(blocks) == len(line.heads):
-            line.block = Block(queue.revision)
-            for block in blocks:
-                line.block.include(block)
+            if block is not None and block.revision == revision and self.holds(block):
+                continue
+            # One that made the offer last time probably will again, so it is not examined first.
+            if shape.offered_at != revision:
+                shape.block = self._find_block(queue, shape)
+                if shape.block is not None:
+                    continue
+            all_blocked, shape.offered_at = False, revision
+            yield shape
+            shape.offered_at = None
+        if all_blocked:
+            line.block = Block(revision)
+            for _, shape in line.heads:
+                assert shape.block
+                line.block.include(shape.block)
 
     def _find_block(self, queue: Queue, shape: Shape) -> Block | None:
         for course in menu_of(shape, self._state.config).courses:
-            if not course.pods.least:
+            if not (count := course.pods.least):
                 continue
             if course.uncovered:
                 return Block(queue.revision)
@@ -91,8 +96,10 @@ class Reach:
                 block = Block(queue.revision)
                 for option in choice.options:
                     if not (
-                        self._quota_bars(block, queue, shape, option, course.pods.least)
-                        or self._nodes_bar(block, queue, course, option)
+                        self._quota_bars(block, queue, shape.priority, option, count)
+                        or (
+                            self.rooms_are_lasting and self._nodes_bar(block, queue, course, option)
+                        )
                     ):
                         break
                 else:
@@ -100,63 +107,32 @@ class Reach:
         return None
 
     def _quota_bars(
-        self, block: Block, queue: Queue, shape: Shape, option: Option, count: int
+        self, block: Block, queue: Queue, priority: int, option: Option, count: int
     ) -> bool:
         for account, each in option.asks:
-            if not (amount := each * count):
+            amount, room = each * count, account.room()
+            if not amount or amount <= room:
                 continue
             if not account.could_ever_hold(amount):
                 return True
-            freeable, staying = queue.split_use(account, shape.priority)
-            if account.room() >= amount - freeable:
+            freeable, staying = queue.split_use(account, priority)
+            if amount - freeable <= room:
                 continue
-            if not queue.reclaims or self._has_no_claim(
-                block, queue, account, amount, freeable, staying
-            ):
-                _lower(block.rooms, account, amount - freeable)
-                return True
+            side = own_side(queue, account, amount, freeable, staying, self._fair)
+            if side == MAY_CLAIM:
+                continue
+            if side == DEPENDS:
+                claim = amount - freeable if self._fair else amount
+                if others_side(account, claim, self._fair):
+                    continue
+                _lower(block.claims, account, claim)
+            _lower(block.rooms, account, amount - freeable)
+            return True
         return False
-
-    def _has_no_claim(
-        self, block: Block, queue: Queue, account: Account, amount: int, freeable: int, staying: int
-    ) -> bool:
-        if self._fair:
-            if account.nominal_covers(freeable + staying + amount):
-                return False  # it may be entitled
-            amount -= freeable
-        elif queue.spec.borrow_within_cohort or account.nominal_covers(staying + amount):
-            return False  # it may preempt while borrowing, or a modest try may succeed
-        elif len(queue.path) == 2:
-            return True  # the queue itself is the only home there could be below the root
-        if self._gives_claim(account, amount):
-            return False
-        _lower(block.claims, account, amount)
-        return True
-
-    def _gives_claim(self, account: Account, amount: int) -> bool:
-        if not self._fair:
-            return account.has_home_below_root(amount)
-        # Both strategies need our share to be no higher than a borrowing rival's.
-        for member, share in account.least_shares(amount):
-            if share <= self._top_rival(member):
-                return True
-        return False
-
-    def _top_rival(self, member: Member) -> float:
-        parent = member.parent
-        assert parent
-        leaders = self._leaders.get(parent)
-        if leaders is None:
-            standings = sorted([(c.standing(), place) for place, c in enumerate(parent.children)])
-            leaders = self._leaders[parent] = standings[:-3:-1]
-        for standing, place in leaders:
-            if parent.children[place] is not member:
-                return standing
-        return NOT_BORROWING
 
     def _nodes_bar(self, block: Block, queue: Queue, course: Course, option: Option) -> bool:
         """Without preemption, pods that find no room now will find none until some is freed."""
-        if not self._rooms_are_lasting or queue.preempts or len(course.choices) > 1:
+        if queue.preempts or len(course.choices) > 1:
             return False
         gang = Gang(course.pods, course.pods.least, (option.flavor,))
         if self._state.node_index.vacancies(gang).total() >= gang.size:

@@ -7,6 +7,7 @@ from fairlog.domain.pods import Assignment
 from fairlog.domain.scheduling.offers import Offer, Offers, set_start
 from fairlog.domain.scheduling.order import classical_order, fair_order
 from fairlog.domain.scheduling.plan import Start
+from fairlog.domain.scheduling.search import freed_by
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import Demand, add_to, charge, fits, refund
 from fairlog.domain.state.workload import STOPPING, Workload
@@ -24,6 +25,7 @@ class Rounds:
         self._claimed: set[Workload] = set()
         self._claimed_use: Demand = {}
         self._use_changes = 0
+        self.admissions = 0
 
     def settle(self) -> None:
         """Run passes until one decides nothing."""
@@ -61,6 +63,10 @@ class Rounds:
             # A turn may empty the list, which ends the loop.
             for offer in self.remaining:
                 self.turn(offer)
+        self.end_round()
+
+    def end_round(self) -> None:
+        self._use_changes = 0
         if self.earmarks:
             refund(self.earmarks)
             self.earmarks, self._claimed, self._claimed_use = {}, set(), {}
@@ -88,12 +94,12 @@ class Rounds:
 
     def _preempt(self, offer: Offer) -> None:
         victims = offer.plan.victims or []
-        freed = dict(self._claimed_use)
-        for victim, _ in victims:
-            if victim in self._claimed:
-                return
-            add_to(freed, victim.footprint.usage)
-        if not _fits_without(freed, offer.plan.demand):
+        if self._claimed and not self._claimed.isdisjoint([victim for victim, _ in victims]):
+            return
+        freed = freed_by(victims)
+        add_to(freed, self._claimed_use)
+        # Until use changes in a round, the search itself has shown that it fits.
+        if self._use_changes and not _fits_without(freed, offer.plan.demand):
             return
         self._claimed_use = freed
         self._earmark(offer.plan.demand)
@@ -115,6 +121,7 @@ class Rounds:
         self.entry.grant(offer.workload, offer.queue, assignment)
         set_start(self.offers.starts, offer.workload, ())
         self._use_changes += 1
+        self.admissions += 1
         if self.entry.state.config.fair_strategies and offer.queue.line.size:
             # The next round compares the rest with this queue's next, so a burst is split by share.
             self.remaining[:] = [other for other in self.remaining if other.queue.spec.strict_fifo]

@@ -8,10 +8,18 @@ from collections.abc import Callable, Iterator, Sequence
 from fairlog.domain.decisions import Reason
 from fairlog.domain.objects import Pair
 from fairlog.domain.state.queue import ABOVE_ALL, Queue
-from fairlog.domain.state.quota import Demand, Member, charge, refund
+from fairlog.domain.state.quota import Account, Demand, Member, charge, refund
 from fairlog.domain.state.workload import VictimRank, Workload
 
 Victims = list[tuple[Workload, Reason]]
+
+
+def freed_by(victims: Victims) -> Demand:
+    freed: Demand = {}
+    for victim, _ in victims:
+        for account, amount in victim.footprint.usage.items():
+            freed[account] = freed.get(account, 0) + amount
+    return freed
 
 
 class Search:
@@ -21,9 +29,8 @@ class Search:
         queue: Queue,
         demand: Demand,
         contested: Sequence[Pair],
-        *,
         stopping_gone: bool,
-        has_room: Callable[[], bool] | None,
+        has_room: Callable[[], bool] | None = None,
     ) -> None:
         self.workload = workload
         self.queue = queue
@@ -74,6 +81,28 @@ class Search:
         for ranks in self.lists(queue):
             if ranks and ranks[0][0] <= highest:
                 yield from self.candidates(queue, ranks, highest)
+
+    def within_queue(self, account: Account, amount: int) -> Victims | None:
+        """Shortcut: either search for one pair, when only the queue's own can be taken.
+
+        Room grows by exactly what such a victim uses, so plain sums do in place of the tree.
+        """
+        short, taken = amount - account.room(), []
+        for rank in self.all_candidates(self.queue):
+            size = rank[3].footprint.usage[account]
+            taken.append((rank[3], size))
+            short -= size
+            if short <= 0:
+                break
+        else:
+            return None
+        victims, reason = [], Reason.IN_CLUSTER_QUEUE
+        for victim, size in reversed(taken):
+            if short + size <= 0:
+                short += size
+            else:
+                victims.append((victim, reason))
+        return victims[::-1]
 
     def branch(self, queue: Member) -> tuple[Member, ...]:
         """Another queue, and those of its ancestors that are not the preemptor's."""

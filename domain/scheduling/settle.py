@@ -2,6 +2,7 @@
 
 from fairlog.domain.entry import Entry
 from fairlog.domain.lifecycle import meet_deadlines
+from fairlog.domain.scheduling.flat_rounds import FlatFairRounds
 from fairlog.domain.scheduling.node_rounds import NodeRounds
 from fairlog.domain.scheduling.quota_change import QuotaTimers
 from fairlog.domain.scheduling.rounds import Rounds
@@ -34,6 +35,7 @@ def _run_passes(entry: Entry) -> None:
     trees = state.forest.trees
     while state.unsettled:
         index = min(state.unsettled)
-        if index < len(trees) and trees[index].waiting:
-            Rounds(entry, trees[index].waiting).settle()
+        if index < len(trees) and (tree := trees[index]).waiting:
+            lazy = entry.shortcuts and state.config.fair_strategies and tree.is_flat
+            (FlatFairRounds if lazy else Rounds)(entry, tree.waiting).settle()
         state.unsettled.discard(index)

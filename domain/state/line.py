@@ -28,8 +28,8 @@ class Shape:
     """Pending workloads that ask the same of the same LocalQueue, and so get the same answer."""
 
     __slots__ = (
-        "block", "head", "line", "local_queue", "members", "menu", "namespace", "priority", "queue",
-        "request",
+        "block", "head", "line", "local_queue", "members", "menu", "namespace", "offered_at",
+        "priority", "queue", "request",
     )  # fmt: skip
 
     def __init__(self, workload: Workload) -> None:
@@ -44,6 +44,7 @@ class Shape:
         self.line: Line | None = None
         self.menu: Menu | None = None
         self.block: Block | None = None
+        self.offered_at: int | None = None  # the queue's revision when it last made the offer
 
     def add(self, workload: Workload) -> None:
         rank = workload.line_rank()
@@ -71,6 +72,7 @@ class Shape:
 
     def _lead_with(self, head: LineRank | None) -> None:
         if (line := self.line) is not None:
+            line.best_merit = None
             if self.head:
                 del line.heads[bisect_left(line.heads, (self.head,))]
             else:
@@ -81,12 +83,13 @@ class Shape:
 
 
 class Line:
-    __slots__ = ("block", "heads", "size")
+    __slots__ = ("best_merit", "block", "heads", "size")
 
     def __init__(self) -> None:
         self.heads: list[tuple[LineRank, Shape]] = []  # each shape's first, in line order
         self.size = 0
         self.block: Block | None = None  # set while nobody in it can make an offer
+        self.best_merit: tuple[bool, float, LineRank] | None = None
 
     def __iter__(self) -> Iterator[Workload]:
         return (rank[3] for rank in merge(*(shape.members for _, shape in self.heads)))

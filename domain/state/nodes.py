@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 UNLIMITED = 1 << 62
 
-NodeRank = tuple[int, str, "Node"]
+NodeRank = tuple[int, str, int, "Node"]
+"""By load, then name. The number tells a node from an earlier one of the same name."""
 
 
 class NodeSpec(Struct, frozen=True, rename="camel", omit_defaults=True):

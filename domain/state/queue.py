@@ -89,6 +89,7 @@ class Tree:
         self.index = index
         self.root = root
         self.queues: list[Queue] = []
+        self.is_flat = bool(root.children) and all(isinstance(c, Queue) for c in root.children)
         self.waiting: dict[Queue, None] = {}  # the active queues that have a line
 
 

@@ -5,7 +5,7 @@ to its parent's account for the same pair. A change of use climbs that one chain
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from fractions import Fraction
 from functools import cached_property
 from typing import ClassVar
@@ -59,7 +59,8 @@ class Account:
         while account is not None:
             before = account.use
             account.use = before + amount
-            account.member.known_standing = None
+            member = account.member
+            member.known_standing = member.known_leaders = None
             if kept := account.kept:
                 amount = max(before + amount, kept) - max(before, kept)
             account = account.parent
@@ -78,6 +79,14 @@ class Account:
 
     def available(self) -> int:
         return max(0, self.room())
+
+    def attainable(self) -> int:
+        """The use that it could reach now. Its own use does not change this."""
+        return self.use + self.room()
+
+    def modest_goal(self, amount: int) -> int:
+        """The most that it can come to use by adding the amount and staying within nominal."""
+        return min(self.use + amount, self.nominal)
 
     def unspent(self) -> int:
         """What it never lends, and does not use."""
@@ -101,11 +110,14 @@ class Account:
         return self.use - self.nominal
 
     def home(self, amount: int) -> "Account":
-        """The first account upward that has the amount within its own quota, or else the root's."""
+        """The first account upward that has the amount within its own quota, or else the root's.
+
+        The amount may be net of use that would go from this account, and so negative.
+        """
         account = self
         while account.parent is not None and account.use + amount > account.own:
-            if account.kept:
-                amount = max(0, amount - account.unspent())
+            if kept := account.kept:
+                amount = account.use + amount - max(account.use, kept)
             account = account.parent
         return account
 
@@ -131,15 +143,18 @@ class Account:
         weight = self.member.spec.weight
         return self.borrowed() / weight if weight else math.inf
 
-    def least_shares(self, amount: int) -> Iterator[tuple["Member", float]]:
-        """For each member below the root, the share that this pair alone gives with more use."""
+    def is_matched_by_rival(self, amount: int) -> bool:
+        """Whether, with this much more use, a sibling at some level could have as high a share."""
         account = self
         while account.parent is not None:
             member, use = account.member, account.use + amount
-            yield member, member.share_for(account.pair[1], use - account.own)
+            # The share that this pair alone gives is the least that the member can have.
+            if member.share_for(account.pair[1], use - account.own) <= member.top_rival():
+                return True
             if kept := account.kept:
                 amount = max(use, kept) - max(account.use, kept)
             account = account.parent
+        return False
 
 
 class Member:
@@ -155,7 +170,9 @@ class Member:
         self.path: tuple[Member, ...] = (self, *parent.path) if parent else (self,)
         self.height = 0
         self.accounts: dict[Pair, Account] = {}
+        # Remembered until the use changes.
         self.known_standing: float | None = None
+        self.known_leaders: tuple[Member | None, float, float] | None = None
         self._weight = float(spec.weight)
         inherited: int = parent.min_runtime if parent else 0
         self.min_runtime: int = inherited if spec.min_runtime is None else spec.min_runtime
@@ -206,9 +223,32 @@ class Member:
                 return True
         return False
 
-    def borrows_any(self, demand: Demand) -> bool:
-        """Whether it is over in a pair that it lists and that the demand asks for."""
-        return self.is_over([account.pair for account, amount in demand.items() if amount])
+    def outlook(self, demand: Demand) -> tuple[bool, float]:
+        """With a demand added under it: whether it is over in a pair asked for, and its share."""
+        if len(demand) == 1 == len(self.accounts):
+            ((account, amount),) = demand.items()
+            if account.member is self and amount:  # nothing else bears on it, so no need to try
+                excess = account.use + amount - account.own
+                return excess > 0, self.share_for(account.pair[1], excess)
+        charge(demand)
+        outlook = self.is_over([a.pair for a, amount in demand.items() if amount]), self.share()
+        refund(demand)
+        return outlook
+
+    def top_rival(self) -> float:
+        """The highest standing among its siblings."""
+        parent = self.parent
+        assert parent
+        if parent.known_leaders is None:
+            leader, first, second = None, NOT_BORROWING, NOT_BORROWING
+            for child in parent.children:
+                if (standing := child.standing()) > first:
+                    leader, first, second = child, standing, first
+                elif standing > second:
+                    second = standing
+            parent.known_leaders = leader, first, second
+        leader, first, second = parent.known_leaders
+        return second if leader is self else first
 
     def standing(self) -> float:
         """Its share if it borrows, and `NOT_BORROWING` if not."""

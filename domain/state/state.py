@@ -237,6 +237,7 @@ class State:
         # With nodes, every search begins with the stopping workloads gone.
         if queue.preempts and not (self._planted_with_nodes and workload.phase == STOPPING):
             queue.tally(workload, sign)
+        queue.line.best_merit = None
         self.unsettled.add(queue.tree.index)
         if self.changes is not None:
             self.changes.queues.add(queue.name)

@@ -64,7 +64,7 @@ class Preference:
     def rank(self, node: Node) -> NodeRank:
         if node.rank is None:
             load = self._load(node)
-            node.rank = (-load if self.packs else load, node.name, node)
+            node.rank = (-load if self.packs else load, node.name, id(node), node)
         return node.rank
 
     def _load(self, node: Node) -> int:
@@ -120,7 +120,7 @@ class Vacancies:
                 heapq.heappush(heap, self._order.rank(node))
         self._unranked.clear()
         # A node that changed has a newer entry, or none if it has no room.
-        while (node := heap[0][2]).rank is not heap[0] or node not in slots:
+        while (node := heap[0][3]).rank is not heap[0] or node not in slots:
             heapq.heappop(heap)
         return node, slots[node]
 
