@@ -7,6 +7,7 @@ from urllib.parse import quote
 from fairlog.api import leases, wire
 from fairlog.domain.decisions import Decision
 from fairlog.domain.events import Published
+from fairlog.domain.explain.report import Explanation
 from fairlog.projections import views
 from fairlog.projections.views import One, Page
 
@@ -75,7 +76,7 @@ EXPLAIN = Route(
     "GET",
     _WORKLOAD + "/explanation",
     "Why a workload waits, or who preempted it",
-    _Object,
+    Explanation,
     wire.ExplainQuery,
 )
 NODES = Route("GET", _POOL + "/nodes", "Nodes", Page[views.NodeView], wire.PageQuery)
