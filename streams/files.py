@@ -71,6 +71,22 @@ class JournalFile(History):
                 self._offset_of_last = 0
                 yield batch
 
+    async def mentioning(
+        self, pool: str, text: bytes, after: int = 0, until: int | None = None
+    ) -> AsyncGenerator[list[bytes], None]:
+        if not (self._cache and _is_as_written(self._path)):
+            async for batch in super().mentioning(pool, text, after, until):
+                yield batch
+            return
+        with self._path.open("rb", buffering=BATCH_BYTES) as stream:
+            for data in (line.strip() for line in stream if text in line):
+                heading = read_heading(data)
+                if heading.pool != pool or heading.seq <= after:
+                    continue
+                if until is not None and heading.seq > until:
+                    return
+                yield [data]
+
     async def checkpoints(
         self, pool: str, *, seq: int | None = None, time: int | None = None
     ) -> AsyncGenerator[bytes, None]:
@@ -84,6 +100,12 @@ class JournalFile(History):
     def _keep(self, sealed: bytes) -> None:
         if self._cache and self._offset_of_last:
             self._cache.put(self._offset_of_last, sealed)
+
+
+def _is_as_written(path: Path) -> bool:
+    """Whether its lines can be searched as they are: no tool has respaced or marked them."""
+    with path.open("rb") as stream:
+        return is_intact(stream.readline(MAX_RECORD_BYTES).strip())
 
 
 def _records_of(stream: BinaryIO, pool: str, after: int) -> Iterator[bytes]:

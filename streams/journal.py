@@ -7,6 +7,7 @@ pool that has it, and an export costs no decoding.
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from contextlib import aclosing
 
 BATCH_BYTES = 256 * 1024
 """About 10 ms of folding, so that a long replay shares its event loop."""
@@ -25,6 +26,19 @@ class History(ABC):
     @abstractmethod
     def read(self, pool: str, after: int = 0) -> AsyncGenerator[list[bytes], None]:
         """A pool's records with a `seq` above `after`, in order, to where its journal ends now."""
+
+    async def mentioning(
+        self, pool: str, text: bytes, after: int = 0, until: int | None = None
+    ) -> AsyncGenerator[list[bytes], None]:
+        """Those of a pool's records from above `after` to `until` whose bytes contain `text`."""
+        async with aclosing(self.read(pool, after)) as batches:
+            async for batch in batches:
+                wanted = batch if until is None else batch[: max(0, until - after)]
+                if found := [data for data in wanted if text in data]:
+                    yield found
+                after += len(batch)
+                if until is not None and after >= until:
+                    return
 
     @abstractmethod
     def checkpoints(

@@ -23,8 +23,7 @@ NO_HASH = "0" * 64
 MAX_RECORD_BYTES = 1_000_000_000
 """SQLite stores no longer value."""
 
-_HASH_KEY = b',"hash":"'
-_SEAL_BYTES = len(_HASH_KEY) + len(NO_HASH) + len(b'"}')
+_SEAL_BYTES = len(f',"hash":"{NO_HASH}"}}')
 
 
 class Source(msgspec.Struct, frozen=True, gc=False):
@@ -122,7 +121,7 @@ def seal(
     )
     body = _encode(stored)[:-1]
     digest = sha256(body).hexdigest()
-    data = b'%b%b%b"}' % (body, _HASH_KEY, digest.encode())
+    data = body + _seal_for(digest)
     return Record(pool, seq, time, policy, source, sender, event, decisions, prev, digest, data)
 
 
@@ -133,7 +132,7 @@ def read_record(data: bytes) -> Record:
     except UNDECODABLE as error:
         raise Damaged(f"{_named(read_heading(data))} cannot be read: {error}") from None
     digest = sha256(data[:-_SEAL_BYTES]).hexdigest()
-    if stored.version != VERSION or not _sealed_with(data, digest):
+    if stored.version != VERSION or not data.endswith(_seal_for(digest)):
         raise Damaged(f"{_named(read_heading(data))} does not match its hash: it was edited")
     return Record(
         stored.pool,
@@ -156,7 +155,9 @@ def read_heading(data: bytes) -> Heading:
         heading = _decode_heading(data)
     except UNDECODABLE as error:
         _refuse_newer(version_of(data))
-        raise Damaged(f"not a journal record: {error}") from None
+        raise Damaged(
+            f"not a journal record ({error}): a journal has one a line, as `export` writes them"
+        ) from None
     _refuse_newer(heading.version)
     return heading
 
@@ -171,7 +172,7 @@ def version_of(line: bytes) -> int:
 
 def is_intact(data: bytes) -> bool:
     """Whether these bytes end with their own hash."""
-    return _sealed_with(data, sha256(data[:-_SEAL_BYTES]).hexdigest())
+    return data.endswith(_seal_for(sha256(data[:-_SEAL_BYTES]).hexdigest()))
 
 
 def check_link(seq: int, digest: str, record: Record | Heading) -> None:
@@ -185,8 +186,8 @@ def check_link(seq: int, digest: str, record: Record | Heading) -> None:
         raise Damaged(f"{_named(record)} does not chain to seq {seq}: one of the two was rewritten")
 
 
-def _sealed_with(data: bytes, digest: str) -> bool:
-    return data[-_SEAL_BYTES:] == b'%b%b"}' % (_HASH_KEY, digest.encode())
+def _seal_for(digest: str) -> bytes:
+    return f',"hash":"{digest}"}}'.encode()
 
 
 def _refuse_newer(version: int) -> None:

@@ -9,7 +9,7 @@ from fairlog.domain.pool import POLICY_VERSION, Pool
 from fairlog.streams import checkpoints
 from fairlog.streams.errors import Damaged, NotFound
 from fairlog.streams.journal import History
-from fairlog.streams.records import NO_HASH, Record, check_link, read_record
+from fairlog.streams.records import NO_HASH, UNDECODABLE, Record, check_link, read_record
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,10 @@ class Replica:
         """Raises `Damaged` or `NewerFormat`."""
         label, state = checkpoints.unseal(sealed)
         replica = cls(label.pool)
-        replica.pool = snapshot.load(state)
+        try:
+            replica.pool = snapshot.load(state)
+        except (*UNDECODABLE, LookupError) as error:
+            raise Damaged(f"the checkpoint at seq {label.seq} cannot be read ({error!r})") from None
         replica.head, replica.policy = label.hash, label.policy
         replica._checkpointed(sealed, len(state))
         return replica

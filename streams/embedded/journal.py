@@ -4,6 +4,7 @@ Every call runs on the event loop's own thread, and no statement stays open acro
 """
 
 import asyncio
+import glob
 import logging
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _LAST = 2**63 - 1
 _POLL_SECONDS = 0.2
+_SEARCH_RECORDS = 10_000
 _INSERT = "INSERT INTO records (pool, seq, data) VALUES (?, ?, ?)"
 _MOVE_HEAD = "INSERT OR REPLACE INTO pools VALUES (?, ?)"
 
@@ -50,7 +52,7 @@ class SqliteJournal(Journal):
 
     async def read(self, pool: str, after: int = 0) -> AsyncGenerator[list[bytes], None]:
         # The head is stored apart from the records, so that the loss of the last ones shows.
-        [(head,)] = self._query("SELECT seq FROM pools WHERE pool = ?", pool) or [(0,)]
+        head = self._head(pool)
         while after < head:
             rows = self._batch(
                 "SELECT seq, CAST(data AS BLOB) FROM records"
@@ -61,6 +63,24 @@ class SqliteJournal(Journal):
                 raise Damaged(f"pool {pool}: the records from seq {after + 1} to {head} are gone")
             after = rows[-1][0]
             yield [data for _, data in rows]
+            await asyncio.sleep(0)
+
+    async def mentioning(
+        self, pool: str, text: bytes, after: int = 0, until: int | None = None
+    ) -> AsyncGenerator[list[bytes], None]:
+        last = min(self._head(pool), _LAST if until is None else until)
+        # GLOB searches three times as fast as instr().
+        pattern = f"*{glob.escape(text.decode())}*"
+        while after < last:
+            end = min(last, after + _SEARCH_RECORDS)
+            rows = self._batch(
+                "SELECT seq, CAST(data AS BLOB) FROM records WHERE pool = ? AND seq > ?"
+                " AND seq <= ? AND CAST(data AS TEXT) GLOB ? ORDER BY seq",
+                (pool, after, end, pattern),
+            )
+            if rows:
+                yield [data for _, data in rows]
+            after = rows[-1][0] if rows else end
             await asyncio.sleep(0)
 
     async def follow(
@@ -146,6 +166,10 @@ class SqliteJournal(Journal):
             )
         with self._transaction():
             self._db.execute("DELETE FROM checkpoints WHERE pool = ''")
+
+    def _head(self, pool: str) -> int:
+        [(seq,)] = self._query("SELECT seq FROM pools WHERE pool = ?", pool) or [(0,)]
+        return int(seq)
 
     def _first_unread(self, after: Mapping[str, int]) -> int:
         """The position of the earliest record that a follower lacks, or the next to be written."""

@@ -117,6 +117,14 @@ def test_tampering_fails_at_the_first_difference(audit, journal, tamper, message
     assert message in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("change", "status"), [({"message": "reworded"}, 0), ({"code": "Stale"}, 1)]
+)
+def test_a_rejection_is_judged_by_its_code(audit, journal, change, status):
+    decisions = [replace(journal[4].decisions[0], **change)]
+    assert audit(rechained(edited(journal, 5, decisions=decisions))).exit_code == status
+
+
 def rewritten_tail():
     return journal_of([*reclaim()[:6], about("WorkloadCancelled", "borrower")])
 

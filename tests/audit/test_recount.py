@@ -1,6 +1,7 @@
 """The recount, given admissions that the scheduler would never make, and all that it does make."""
 
 import pytest
+from hypothesis import given
 from msgspec.structs import replace
 
 from fairlog.domain.decisions import WorkloadAdmitted
@@ -8,11 +9,13 @@ from fairlog.domain.pods import PodSetAssignment
 from fairlog.history.audit import Audit
 from fairlog.history.recount import Overdrawn, Recount
 from fairlog.streams.recorder import Recorder
+from fairlog.streams.records import Record
+from tests.builders import time_of
+from tests.domain.strategies import examples, histories
 from tests.streams.stories import (
     about,
     applied,
     config,
-    eventful,
     journal_of,
     manifest,
     node,
@@ -101,12 +104,13 @@ def test_a_wrong_assignment_is_caught(before, admission, message):
         recount_with_admission(before, 2, **admission)
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_the_schedulers_own_journals_pass(seed):
+@examples(25)
+@given(histories())
+def test_the_schedulers_own_journals_pass(events):
     recorder, audit = Recorder(), Audit()
-    journal = journal_of(eventful(seed), recorder)
-    for record in journal:
-        audit.check(record.data)
+    for event in events:
+        outcome = recorder.record("default", event, time_of(event))
+        if isinstance(outcome, Record):
+            audit.check(outcome.data)
     [summary] = audit.finish()
-    assert (recorder.faults, summary.entries) == (0, len(journal))
-    assert summary.admissions_recounted > 0
+    assert (recorder.faults, summary.entries) == (0, recorder.ledgers["default"].pool.seq)

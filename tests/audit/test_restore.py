@@ -1,9 +1,18 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
 from fairlog.streams.embedded.journal import SqliteJournal
-from tests.streams.stories import journal_of, lines_of, read_all, reclaim, run, write_lines
+from tests.streams.stories import (
+    journal_of,
+    lines_of,
+    read_all,
+    rechained,
+    reclaim,
+    run,
+    write_lines,
+)
 
 
 def stored(folder):
@@ -36,6 +45,10 @@ BAD = {
     "an edit": (lambda lines: [*lines[:6], lines[6].replace(b"late", b"lost")], "line 7"),
     "two exports of one pool": (lambda lines: lines * 2, "expected seq 8 and found seq 1"),
     "a newer format": (lambda lines: [*lines, b'{"version":2}'], "upgrade fairlog"),
+    "a pool with no proper name": (
+        lambda _: lines_of(rechained(replace(r, pool="a:*") for r in journal_of(reclaim()))),
+        "'a:*' is not a pool's name",
+    ),
     "nothing": (lambda _: [], "has no records"),
 }
 

@@ -27,15 +27,18 @@ from fairlog.streams.errors import (
 from fairlog.streams.records import read_heading, read_record
 from tests.servers.process import eventually
 from tests.streams.stories import (
+    applied,
     churn,
     config,
     encode,
     journal_of,
     lines_of,
+    manifest,
     read_all,
     reclaim,
     state_of,
     submit,
+    team,
     under_policy,
 )
 
@@ -89,6 +92,11 @@ async def test_an_answer_is_already_in_the_file(service, tmp_path):
     assert before - 1 <= record.time / SECOND <= time.time()
 
 
+async def test_every_commit_is_synced(service):
+    full = 2
+    assert service.journal._db.execute("PRAGMA synchronous").fetchall() == [(full,)]
+
+
 async def test_events_that_arrive_together_share_a_commit(service, monkeypatch):
     monkeypatch.setattr(embedded, "_TURN_SECONDS", 60)
     commits, append = [], service.journal.append
@@ -137,6 +145,19 @@ async def test_a_deadline_fires_on_an_idle_pool(restart, tmp_path):
         told = read_record((await read_all(service.journal))[2])
     assert type(tick.decisions[0]).__name__ == "WorkloadReleased"
     assert tick.time >= told.time + 300_000
+
+
+async def test_one_event_may_cause_fifty_thousand_decisions(service):
+    def quota(cpu):
+        queues = [item for n in range(1000) for item in team(f"q{n}", cpu, f"c{n}")]
+        return applied(manifest("ResourceFlavor", "plain"), *queues)
+
+    jobs = [submit(f"job-{n}", f"q{n % 1000}") for n in range(50_000)]
+    batches = [{"type": "Batch", "events": jobs[n::5]} for n in range(5)]
+    *_, answer = await send(service, quota(0), *batches, quota(50))
+    assert kinds(answer) == ["WorkloadAdmitted"] * 50_000
+    [stored] = await read_all(service.journal, after=6)
+    assert read_record(stored).encoded_decisions() == answer.decisions
 
 
 async def test_overload_is_refused_and_not_queued(service, monkeypatch):

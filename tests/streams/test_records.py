@@ -92,6 +92,9 @@ def test_a_newer_record_is_refused(rewrite):
 
 DAMAGE = {
     "empty": lambda _: b"",
+    "sealed around what is no snapshot": lambda s: checkpoints.seal(
+        checkpoints.read_label(s), b"{"
+    ),
     "cut short": lambda sealed: sealed[:-40],
     "its label edited": lambda sealed: sealed.replace(b'"seq":7', b'"seq":6', 1),
     "its version's digit flipped": lambda sealed: sealed.replace(b'"version":1', b'"version":3', 1),

@@ -13,6 +13,7 @@ from fairlog.streams.checkpoints import read_label
 from fairlog.streams.embedded.journal import SqliteJournal
 from fairlog.streams.errors import Damaged, NotFound
 from fairlog.streams.files import JournalFile, JournalWriter
+from fairlog.streams.journal import History
 from fairlog.streams.replay import Replica
 from tests.streams.stories import (
     churn,
@@ -78,6 +79,25 @@ async def test_the_edges_of_a_journal(history):
         await replay.load(history, "east", seq=10**30)
 
 
+SEARCHES = {
+    "everywhere": (b'"job-7"', 0, None),
+    "above a seq": (b'"job-7"', 15, None),
+    "up to a seq": (b'"job-7"', 0, 15),
+    "in more than a batch": (b'"job-', 3, 1200),
+    "only in another pool": (b"borrower", 0, None),
+    "brackets are plain text": (b'"podSets":[{', 0, 5),
+    "and so are wildcards": (b"job-?", 0, None),
+}
+
+
+async def test_a_search_finds_what_reading_everything_would(history, journal):
+    for text, after, until in SEARCHES.values():
+        expected = [data for data in lines_of(journal[after:until]) if text in data]
+        for search in (type(history).mentioning, History.mentioning):
+            batches = search(history, "default", text, after, until)
+            assert [data async for batch in batches for data in batch] == expected
+
+
 async def test_a_damaged_checkpoint_falls_back_to_the_one_before(
     history, journal, tmp_path, folds, caplog
 ):
@@ -129,6 +149,8 @@ async def test_a_file_as_it_may_be_saved(save, tmp_path):
     journal, path = journal_of(reclaim()), tmp_path / "journal.jsonl"
     path.write_bytes(save(lines_of(journal)))
     assert (await replay.load(JournalFile(path), "default")).head == journal[-1].hash
+    found = JournalFile(path).mentioning("default", b'"name":"late"')
+    assert [batch async for batch in found] == [[journal[-1].data]]
 
 
 async def test_a_gap_is_never_skipped(tmp_path):

@@ -13,6 +13,7 @@ from fairlog.cli.options import DEFAULT_URL, Format, Output, Token, Url
 from fairlog.cli.output import print_data, say
 from fairlog.cli.progress import progress
 from fairlog.domain.errors import FairlogError, quoted
+from fairlog.domain.events import DEFAULT_POOL
 from fairlog.domain.pool import POLICY_VERSION
 from fairlog.history.audit import Audit, Discrepancy, Summary
 from fairlog.history.published import TopicCheck
@@ -173,9 +174,9 @@ async def _audit_service(auditor: Audit, url: str, token: str | None, only: str 
     from fairlog.client.asynchronous import AsyncClient
 
     async with AsyncClient(url, token=token) as client:
-        heads = {view.name: view.seq for view in await client.pools()}
+        heads = {DEFAULT_POOL: 0} | {view.name: view.seq for view in await client.pools()}
     for pool in [only] if only else heads:
-        with progress(f"audit {pool}", heads.get(pool)) as advance:
+        with progress(f"audit {pool}", heads.get(pool) or None) as advance:
             async with (
                 AsyncClient(url, pool=pool, token=token) as client,
                 aclosing(client.journal()) as lines,

@@ -12,6 +12,8 @@ from fairlog.cli.kafka_options import with_kafka
 from fairlog.cli.output import say
 from fairlog.cli.progress import progress
 from fairlog.cli.servers import DEFAULT_DATA
+from fairlog.domain.errors import quoted
+from fairlog.domain.names import is_name
 from fairlog.streams import replay
 from fairlog.streams.embedded.journal import SqliteJournal
 from fairlog.streams.errors import Damaged, NotFound
@@ -54,7 +56,9 @@ def restore(
         for path in exports:
             _verify(path, heads, verified)
         verified.seek(0)
-        asyncio.run(_store(kafka, data or DEFAULT_DATA, (line[:-1] for line in verified)))
+        asyncio.run(
+            _store(kafka, data or DEFAULT_DATA, list(heads), (line[:-1] for line in verified))
+        )
     for pool, (seq, digest) in sorted(heads.items()):
         say(f"pool {pool}: restored {seq:,} entries, head {digest}")
 
@@ -66,6 +70,8 @@ def _verify(path: Path, heads: Heads, verified: IO[bytes]) -> None:
         for number, line in stored_lines(stream):
             try:
                 record = read_record(line)
+                if record.pool not in heads and not is_name(record.pool):
+                    raise Damaged(f"{quoted(record.pool)} is not a pool's name")
                 check_link(*heads.get(record.pool, (0, NO_HASH)), record)
             except Damaged as error:
                 raise Damaged(f"{path}, line {number}: {error}; nothing was restored") from None
@@ -75,7 +81,9 @@ def _verify(path: Path, heads: Heads, verified: IO[bytes]) -> None:
         raise NotFound(f"{path} has no records; nothing was restored")
 
 
-async def _store(kafka: KafkaSettings | None, folder: Path, records: Iterator[bytes]) -> None:
+async def _store(
+    kafka: KafkaSettings | None, folder: Path, pools: list[str], records: Iterator[bytes]
+) -> None:
     journal: Journal
     if kafka:
         from fairlog.streams.kafka.journal import KafkaJournal
@@ -87,7 +95,7 @@ async def _store(kafka: KafkaSettings | None, folder: Path, records: Iterator[by
         await journal.restore(records)
         if journal.keep_checkpoint:
             # Folding leaves checkpoints along the way, which spares the first start.
-            for pool in await journal.pools():
+            for pool in pools:
                 await replay.load(journal, pool)
     finally:
         await journal.close()

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 import msgspec
 
-from fairlog.domain.decisions import Decision
+from fairlog.domain.decisions import Decision, EventRejected
 from fairlog.domain.errors import Code, FairlogError
 from fairlog.domain.events import PolicyChanged
 from fairlog.domain.pool import POLICY_VERSION
@@ -114,13 +114,19 @@ class PoolAudit:
 
 def _compare(recorded: list[Decision], decided: list[Decision]) -> None:
     for number, (theirs, ours) in enumerate(zip_longest(recorded, decided), 1):
-        # As JSON, in which a tuple equals a list.
-        if msgspec.json.encode(theirs) != msgspec.json.encode(ours):
+        if _substance(theirs) != _substance(ours):
             raise Discrepancy(
                 f"decision {number} differs under the same policy version, {POLICY_VERSION}\n"
                 f"  recorded: {_shown(theirs)}\n"
                 f"  decided:  {_shown(ours)}"
             )
+
+
+def _substance(decision: Decision | None) -> Decision | None:
+    # A message may be reworded, by us or by a library, under the same policy.
+    if isinstance(decision, EventRejected):
+        return msgspec.structs.replace(decision, message="")
+    return decision
 
 
 def _shown(decision: Decision | None) -> str:
