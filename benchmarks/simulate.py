@@ -1,10 +1,10 @@
 """Time `fairlog simulate` on Microsoft's ITP trace, under fixed quotas, lending and fair sharing.
 
-    python -m benchmarks.simulate TRACE_FOLDER [--manifests DIR] [--only NAME]
+    python -m benchmarks.simulate TRACE_FOLDER [--manifests DIR] [--only NAME] [--headroom 1.1]
 
 The folder holds one CSV a cluster, from github.com/microsoft/elasticflow-traces. Each stands for a
-tenant. The trace has no quotas, so a tenant gets 1.5 times its mean load, in whole 8-GPU machines,
-and at least its largest job.
+tenant. The trace has no quotas, so a tenant gets `--headroom` times its mean load, in whole 8-GPU
+machines, and at least its largest job.
 """
 
 import argparse
@@ -24,7 +24,6 @@ import yaml
 from fairlog.domain.manifests.kinds import CONFIG, KUEUE
 
 GPU = "nvidia.com/gpu"
-HEADROOM = 1.5
 MACHINE = 8
 
 RECLAIMING = {"cohortName": "all", "preemption": {"reclaimWithinCohort": "Any"}}
@@ -51,14 +50,14 @@ def jobs_in(path):
         ]
 
 
-def quotas_for(traces):
+def quotas_for(traces, headroom):
     tenants = {path.name.partition(".")[0]: jobs_in(path) for path in traces}
     submissions = [job[0] for jobs in tenants.values() for job in jobs]
     span = max(submissions) - min(submissions)
     quotas = {}
     for tenant, jobs in tenants.items():
         mean_load = sum(duration * gpus for _, duration, gpus in jobs) / span
-        machines = math.ceil(HEADROOM * mean_load / MACHINE)
+        machines = math.ceil(headroom * mean_load / MACHINE)
         quotas[tenant] = max(machines * MACHINE, *(gpus for _, _, gpus in jobs))
     return quotas
 
@@ -97,11 +96,12 @@ def main():
     parser.add_argument("traces", type=Path, metavar="TRACE_FOLDER")
     parser.add_argument("--manifests", type=Path, metavar="DIR", help="only write them, here")
     parser.add_argument("--only", choices=POLICIES)
+    parser.add_argument("--headroom", type=float, default=1.1)
     options = parser.parse_args()
     traces = sorted(options.traces.glob("cluster*.csv*"))
     if not traces:
         parser.error(f"there is no cluster*.csv in {options.traces}")
-    quotas = quotas_for(traces)
+    quotas = quotas_for(traces, options.headroom)
     print(f"{sum(quotas.values()):,} GPUs:", *(f"{name}={n}" for name, n in quotas.items()))
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.manifests or Path(scratch)

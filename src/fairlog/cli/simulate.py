@@ -8,11 +8,12 @@ import typer
 
 from fairlog.cli.options import Format, Output, PoolName
 from fairlog.cli.output import print_data, print_table, say, warn
+from fairlog.cli.sending import seconds
 from fairlog.cli.simulating import KeepProgress, Report, Resource, check_paths, play, read_changes
 from fairlog.cli.validate import Files
 from fairlog.domain.errors import FairlogError, quoted
 from fairlog.domain.events import DEFAULT_POOL
-from fairlog.domain.times import parse_duration
+from fairlog.domain.times import SECOND
 from fairlog.files.doubts import doubts
 from fairlog.simulator import report as html
 from fairlog.simulator.journal import JournalKeeper
@@ -43,8 +44,9 @@ def simulate(
         ),
     ] = None,
     stop_delay: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long a preempted job takes to stop.")
-    ] = "0s",
+        float | None,
+        typer.Option(parser=seconds, metavar="DURATION", help="How long a job takes to stop."),
+    ] = None,
     keep_progress: KeepProgress = False,
     trace_format: Annotated[
         TraceFormat | None,
@@ -88,10 +90,7 @@ def simulate(
       fairlog simulate -f queues.yaml log.swf.gz --queue main --journal journal.jsonl
     """
     check_paths([*files, *traces], {"--journal": journal, "--report": report})
-    try:
-        delay = parse_duration(stop_delay)
-    except ValueError as error:
-        raise FairlogError(f"--stop-delay: {error}") from None
+    delay = round((stop_delay or 0) * SECOND)
     config = read_changes(files, pool)
     layout = Layout(_meanings(column or []), decimal_mark)
     options = TraceOptions(layout, trace_format, queue, tenant, keep_progress)

@@ -130,6 +130,7 @@ class Simulation:
     def _welcome(self, arrival: events.Arrival, job: Job, uid: str) -> None:
         self._jobs[uid], self._present[job] = job, (arrival.name, uid)
         self.fates[job] = self.observer.fates[uid]
+        self.fates[job].keeps_progress = job.keeps_progress
         if isinstance(arrival, events.WorkloadAdopted):
             address = _Address(name=arrival.name, namespace=arrival.namespace, uid=uid, admission=1)
             self._start(job, address)
@@ -162,11 +163,11 @@ class Simulation:
 
     def _stop(self, job: Job, address: _Address) -> None:
         delay = _nth(job.stop_delays, len(self.fates[job].stop_delays), self._script.stop_delay)
-        if delay is not None:
-            self._later(delay, events.WorkloadStopped(**address))
+        self._later(delay, events.WorkloadStopped(**address))
 
-    def _later(self, delay: int, answer: events.Followup) -> None:
-        heapq.heappush(self._answers, (self._pool.clock + delay, next(self._order), answer))
+    def _later(self, delay: int | None, answer: events.Followup) -> None:
+        if delay is not None:
+            heapq.heappush(self._answers, (self._pool.clock + delay, next(self._order), answer))
 
 
 def _address(decision: d.WorkloadAdmitted | d.QuotaReserved | d.StopOrder) -> _Address:

@@ -12,7 +12,7 @@ from fairlog.domain.objects import ObjectKey, key_of, object_key
 from fairlog.domain.pool import Pool, is_rejected
 from fairlog.domain.state.workload import workload_key
 from fairlog.simulator.observer import Fate, Observer
-from fairlog.simulator.script import KEEPS_PROGRESS, Cue, Job, Script, Step, opening
+from fairlog.simulator.script import Cue, Job, Script, Step, opening
 from fairlog.streams.records import Record
 
 _REQUESTS = (
@@ -93,10 +93,8 @@ class _Reader:
         event = replace(event, id=None)
         if isinstance(event, events.WorkloadSubmitted | events.WorkloadAdopted):
             fate = self._observer.fates[self._observer.uid_at(place)]
-            if self._keep_progress:
-                event.labels, fate.keeps_progress = event.labels | {KEEPS_PROGRESS: "true"}, True
             event.payload = None
-            job = self._latest[fate.name] = Job(keeps_progress=fate.keeps_progress)
+            job = self._latest[fate.name] = Job()
             self._fates[job] = fate
             return Step(event, job)
         if isinstance(event, _REQUESTS):
@@ -105,12 +103,9 @@ class _Reader:
 
     def history(self) -> History:
         for job, fate in self._fates.items():
-            job.stop_delays, job.check_delays = tuple(fate.stop_delays), tuple(fate.check_delays)
-            if fate.ending and fate.finished():
-                job.run_time = sum(fate.runs) if fate.keeps_progress else fate.runs[-1]
-                job.outcome = "Failed" if fate.ending.outcome == "Failed" else "Succeeded"
-            elif fate.told_to_stop_at is not None:
-                job.stop_delays += (None,)
+            if self._keep_progress or fate.resumed():
+                fate.keeps_progress, fate.lost = True, []
+            _learn(job, fate)
         guessed = self._guess_run_times()
         # What was still there leaves as the journal ends, so both sides see the same of it.
         left = [_withdrawal(job, fate) for job, fate in self._fates.items() if not fate.ending]
@@ -133,6 +128,18 @@ class _Reader:
         for job, fate in unknown:
             job.run_time = typical[fate.queue]
         return sum(job.run_time is not None for job, _ in unknown)
+
+
+def _learn(job: Job, fate: Fate) -> None:
+    job.keeps_progress = fate.keeps_progress
+    job.stop_delays, job.check_delays = tuple(fate.stop_delays), tuple(fate.check_delays)
+    if fate.told_to_stop_at is not None:
+        job.stop_delays += (None,)
+    if fate.reserved_at is not None:
+        job.check_delays += (None,)
+    if fate.ending and fate.finished():
+        job.run_time = sum(fate.runs) if fate.keeps_progress else fate.runs[-1]
+        job.outcome = "Failed" if fate.ending.outcome == "Failed" else "Succeeded"
 
 
 def _withdrawal(job: Job, fate: Fate) -> Step:

@@ -34,7 +34,7 @@ class Fate(Struct, eq=False):
     preemptions: int = 0
     lost: list[tuple[Counts, int]] = []  # the runs that preemption wasted
     stop_delays: list[int | None] = []  # None where it did not report in time
-    check_delays: list[int] = []
+    check_delays: list[int | None] = []  # None where it ended before they were ready
 
     # The current admission.
     counts: Counts = {}
@@ -56,6 +56,10 @@ class Fate(Struct, eq=False):
             and ending.outcome != "Cancelled"
             and ending.reason != d.Reason.CHECK_REJECTED
         )
+
+    def resumed(self) -> bool:
+        """Whether it went on where it was stopped, as a last run shorter than an earlier shows."""
+        return self.finished() and self.runs[-1] < max(self.runs)
 
     def waited(self, now: int) -> int:
         """All of its time in the pool in which it was not running."""
@@ -168,6 +172,8 @@ def _follow(fate: Fate, decision: d.WorkloadDecision, now: int) -> None:
                 fate.preempted = is_preemption
         case d.WorkloadEnded():
             fate.ending, fate.ended, fate.preempted = decision, now, False
+            if fate.reserved_at is not None:
+                fate.check_delays.append(None)
             graceful = decision.outcome == "Cancelled" and decision.seq > fate.told_in
             _release(fate, now, reported=graceful)
         case d.WorkloadReleased():

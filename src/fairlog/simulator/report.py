@@ -46,7 +46,7 @@ def report(
         _use_charts(runs, [TOTAL], _WIDE // len(runs)),
         _use_charts(runs, queues, _NARROW),
         "<h2>Waits by queue</h2>",
-        f"<p>All of a workload's time out of service, after a preemption too: "
+        f"<p>All the time that a workload was not running, after a preemption too: "
         f"{_key('p50', 'median')} {_key('p95', '95th percentile')}</p>",
         charts.wait_chart(waits),
         "<h2>Figures</h2>",

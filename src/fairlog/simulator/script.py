@@ -17,9 +17,9 @@ class Job(Struct, eq=False):
     outcome: Literal["Succeeded", "Failed"] = "Succeeded"
     keeps_progress: bool = False
     # Its first stops and admission checks take this long, and later ones as long as the script
-    # says. A stop of None is never reported.
+    # says. None is never answered.
     stop_delays: tuple[int | None, ...] = ()
-    check_delays: tuple[int, ...] = ()
+    check_delays: tuple[int | None, ...] = ()
 
 
 class Step(NamedTuple):

@@ -101,6 +101,7 @@ def _records(lines: list[str], origin: str, header: _Header) -> list[tuple[int, 
     """The rows that hold a job, as wide as the header, each with its line."""
     width, records = len(header.headings), []
     body = lines[header.line :]
+    is_cut = not lines[-1].endswith("\n")
     reader = csv.reader(body, delimiter=header.separator, skipinitialspace=True)
     try:
         for raw in reader:
@@ -110,8 +111,11 @@ def _records(lines: list[str], origin: str, header: _Header) -> list[tuple[int, 
             if any("\n" in cell and header.separator in cell for cell in cells):
                 raise csv.Error("a quotation mark above is not closed")
             is_comment = cells[0].startswith("#") and not any(cells[1:])
-            if any(cells) and cells[:width] != header.headings and not is_comment:
-                records.append((header.line + reader.line_num, cells))
+            if not any(cells) or cells[:width] == header.headings or is_comment:
+                continue
+            if any(header.headings[len(raw) :]) and reader.line_num == len(body) and is_cut:
+                raise csv.Error("the file ends in a row with fewer cells than headings; is it cut?")
+            records.append((header.line + reader.line_num, cells))
     except csv.Error as error:
         raise FairlogError(f"{origin}:{header.line + reader.line_num}: {error}") from None
     return records

@@ -1,0 +1,158 @@
+import gzip
+
+import pytest
+
+from fairlog.domain.errors import FairlogError
+from fairlog.domain.times import SECOND
+from fairlog.files.configuration import ConfigFiles
+from fairlog.simulator.traces.reading import TraceOptions, read_traces
+from fairlog.simulator.traces.swf import Tenant
+from fairlog.simulator.traces.table import Layout
+from tests.builders import cluster_queue, configured, group, local_queue
+from tests.files.helpers import write
+from tests.shared import SHARED, needs_shared
+
+GPU = "nvidia.com/gpu"
+COVERING = [group(plain={"cpu": 8, "memory": "8Gi", GPU: 8})]
+QUEUES = [cluster_queue(name, groups=COVERING) for name in ("vision", "user-7", "group-3")]
+CLEAN = "name,submit,duration,queue,cpu,gpu\nx,0,5400,vision,1.5,2\ny,1200,30,vision,1,\n"
+JOBS = [
+    ("x", 0, 5400, "vision", 1, {"cpu": "1500m", GPU: "2"}),
+    ("y", 1200, 30, "vision", 1, {"cpu": "1"}),
+]
+
+SAME = {
+    "clean": CLEAN,
+    "a byte order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR alone": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons and decimal commas": CLEAN.replace(",", ";").replace("1.5", "1,5"),
+    "thousands, told by a decimal": CLEAN.replace(",", ";")
+    .replace(".5", ",5")
+    .replace("12", "1.2"),
+    "quoted thousands": CLEAN.replace("1200", '"1,200"'),
+    "thousands with a space": CLEAN.replace("1200", "1\N{NO-BREAK SPACE}200"),
+    "a title, and empty rows": f"sep=,\nJobs, March\n,,,\n{CLEAN},,,,,\n\n",
+    "an empty first column": "".join(f",{line},\n" for line in CLEAN.splitlines()),
+    "a repeated header": CLEAN.replace("\ny", f"\n{CLEAN.splitlines()[0]}\ny"),
+    "spaces and capitals": CLEAN.upper().replace(",", " , "),
+    "whole numbers as decimals": CLEAN.replace(",2\n", ",2.00\n").replace("5400", "5.4E+03"),
+    "lengths of time": CLEAN.replace("5400", "1:30:00").replace("1200", "20m"),
+    "other headings, units and order": (
+        "Num GPU,Job ID,Submission time (min),runtime_ms,cpu_milli,Local Queue\n"
+        "0,y,20,30000,1000,vision\n2,x,0,5400000,1500,default/vision\n"
+    ),
+}
+
+NINE = 1768381200  # 2026-01-14T09:00:00Z
+DATES = {
+    "ISO": "2026-01-14T10:00:00+01:00",
+    "with no zone": "2026-01-14 09:00:00",
+    "day first": "14/01/2026 09:00",
+    "month first": "1/14/26 9:00 AM",
+    "dots": "14.01.2026 09:00:00",
+    "Unix time": str(NINE),
+}
+
+HEAD = "submit,duration,queue,cpu\n"
+REFUSED = {
+    "no header": ("0,1,vision,1\n", "no row has the headings submit and duration"),
+    "no jobs": (HEAD, "has no jobs"),
+    "no resource": ("submit,duration,tpu\n0,1,1\n", "jobs.csv:1: no column is a resource"),
+    "two of a kind": ("submit,duration,cpu,cores\n", "'cpu' and 'cores' both give the cpu"),
+    "an unknown queue": (f"{HEAD}0,1,visoin,1\n", "jobs.csv:2: the manifests have no LocalQueue"),
+    "no queue": (f"{HEAD}0,1,,1\n", "give a LocalQueue as --queue"),
+    "a row of totals": (f"{HEAD}0,1,vision,1\n,1,,1\n", "jobs.csv:3: submit: is empty"),
+    "a negative duration": (f"{HEAD}0,-1,vision,1\n", "duration: '-1' is negative"),
+    "hours or minutes": (f"{HEAD}0,1:30,vision,1\n", "'1:30' is not a length of time"),
+    "an ambiguous number": (f'{HEAD}"1,200",1,vision,1\n', "could be 1.200 or 1200"),
+    "an ambiguous date": (f"{HEAD}01/02/2026,1,vision,1\n", "the day or the month first"),
+    "an impossible date": (f"{HEAD}2026-02-30,1,vision,1\n", "is no date"),
+    "dates and offsets": (f"{HEAD}2026-01-14,1,vision,1\n5,1,vision,1\n", "mix dates and offsets"),
+    "a bad amount": (f"{HEAD}0,1,vision,#REF!\n", "cpu: '#REF!' is not a quantity"),
+    "an unquoted comma": (f"{HEAD}0,1,vision,1,5\n", "more cells than the 4 headings"),
+    "an open quotation": (f'{HEAD}0,1,vision,"1\n0,1,vision,1\n', "not closed"),
+    "a cut row": ("submit,duration,queue,cpu,gpu\n0,1,vision,1,1\n0,1,vision,1", "fewer cells"),
+    "another encoding": (CLEAN.encode("utf-16"), "save it as CSV UTF-8"),
+}
+
+SWF = """; UnixStartTime: 1000
+1 0 5 60 4 -1 -1 8 100 -1 1 7 3 1 1 1 -1 -1
+2 9 5 30 -1 -1 -1 2 100 -1 1 8 3 1 1 1 -1 -1 extra
+3 9 -1 -1 -1 -1 -1 2 100 -1 5 7 3 1 1 1 -1 -1
+"""
+
+
+def read(path, objects=QUEUES, layout=None, **options):
+    config = ConfigFiles(objects=configured(*objects).objects)
+    cues, warnings = read_traces([path], config, TraceOptions(layout or Layout({}), **options))
+    jobs = [
+        (e.name, time / SECOND, job.run_time / SECOND, e.queue, pods.count, pods.requests)
+        for time, [(e, job)] in cues[1:]
+        for pods in e.pod_sets
+    ]
+    return jobs, warnings
+
+
+@pytest.mark.parametrize("text", SAME.values(), ids=SAME)
+def test_spellings_of_one_table(tmp_path, text):
+    assert read(write(tmp_path, text, "jobs.csv")) == (JOBS, [])
+
+
+@pytest.mark.parametrize("cell", DATES.values(), ids=DATES)
+def test_dates(tmp_path, cell):
+    [job], _ = read(write(tmp_path, f"{HEAD}{cell},1,vision,1\n", "jobs.csv"))
+    assert job[1] == NINE
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED.values(), ids=REFUSED)
+def test_refusing(tmp_path, text, message):
+    with pytest.raises(FairlogError) as caught:
+        read(write(tmp_path, text, "jobs.csv"))
+    assert message in str(caught.value)
+
+
+def test_the_user_can_say_what_is_ambiguous_and_hears_what_is_ignored(tmp_path):
+    path = write(tmp_path, "Start;duration;RAM;Owner;pods\n1,200;1;2;ann;3\n", "vision.csv")
+    jobs, [warning] = read(path, layout=Layout({"start": "submit", "ram": "memory_gib"}, ","))
+    assert jobs == [("job-2", 1.2, 1, "vision", 3, {"memory": "2Gi"})]
+    assert "'Owner'" in warning
+
+
+def test_a_queue_in_two_namespaces_needs_one_named(tmp_path):
+    objects = [*QUEUES, local_queue("vision", namespace="lab")]
+    with pytest.raises(FairlogError, match="is in default, lab; name its namespace"):
+        read(write(tmp_path, CLEAN, "jobs.csv"), objects)
+    assert (
+        read(write(tmp_path, CLEAN.replace("vision", "lab/vision"), "jobs.csv"), objects)[0] == JOBS
+    )
+
+
+def test_gzip_whole_and_cut(tmp_path):
+    packed = gzip.compress(CLEAN.encode())
+    assert read(write(tmp_path, packed, "jobs.csv.gz"))[0] == JOBS
+    with pytest.raises(FairlogError, match="not a whole gzip file"):
+        read(write(tmp_path, packed[:-9], "jobs.csv.gz"))
+
+
+def test_the_standard_workload_format(tmp_path):
+    path = write(tmp_path, SWF, "log.swf")
+    jobs, [warning] = read(path, queue="vision")
+    assert jobs == [
+        ("job-1", 1000, 60, "user-7", 4, {"cpu": 1}),
+        ("job-2", 1009, 30, "vision", 2, {"cpu": 1}),
+    ]
+    assert "skipped 1 jobs" in warning
+    assert {job[3] for job in read(path, tenant=Tenant.GROUP)[0]} == {"group-3"}
+    with pytest.raises(FairlogError, match=r"log\.swf:3: .* no LocalQueue 'user-8'"):
+        read(path)
+    with pytest.raises(FairlogError, match=r"log\.swf:1: it has 3 fields"):
+        read(write(tmp_path, "1 2 3\n", "log.swf"))
+
+
+@needs_shared
+def test_real_traces():
+    itp, _ = read(SHARED / "traces" / "itp" / "cluster10.csv.gz", queue="vision")
+    assert (len(itp), max(int(job[5][GPU]) for job in itp)) == (260, 16)
+    cerit, _ = read(SHARED / "traces" / "cerit" / "wagap-2013.swf.gz", queue="vision")
+    assert (len(cerit), max(job[4] for job in cerit)) == (17_898, 256)
