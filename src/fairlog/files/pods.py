@@ -94,7 +94,7 @@ def payload(pod: PodSpec) -> dict[str, Any] | None:
         # Without a command, the arguments are for an entry point that only the image knows.
         "command" if main.command else "args": main.command + main.args,
         "env": {item.name: item.value for item in main.env if item.value_from is None},
-        "workdir": main.working_dir,
+        "workingDir": main.working_dir,
     }
     return {key: value for key, value in parts.items() if value} or None
 
