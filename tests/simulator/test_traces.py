@@ -62,7 +62,8 @@ REFUSED = {
     "two of a kind": ("submit,duration,cpu,cores\n", "'cpu' and 'cores' both give the cpu"),
     "an unknown queue": (f"{HEAD}0,1,visoin,1\n", "jobs.csv:2: the manifests have no LocalQueue"),
     "no queue": (f"{HEAD}0,1,,1\n", "give a LocalQueue as --queue"),
-    "a row of totals": (f"{HEAD}0,1,vision,1\n,1,,1\n", "jobs.csv:3: submit: is empty"),
+    "day numbers": (f"{HEAD}46036.375,1,vision,1\n", "a spreadsheet's day numbers"),
+    "a nameless row of totals": (f"{HEAD}0,1,vision,1\n,1,,1\n", "jobs.csv:3: submit: is empty"),
     "a negative duration": (f"{HEAD}0,-1,vision,1\n", "duration: '-1' is negative"),
     "hours or minutes": (f"{HEAD}0,1:30,vision,1\n", "'1:30' is not a length of time"),
     "an ambiguous number": (f'{HEAD}"1,200",1,vision,1\n', "could be 1.200 or 1200"),
@@ -117,6 +118,17 @@ def test_the_user_can_say_what_is_ambiguous_and_hears_what_is_ignored(tmp_path):
     jobs, [warning] = read(path, layout=Layout({"start": "submit", "ram": "memory_gib"}, ","))
     assert jobs == [("job-2", 1.2, 1, "vision", 3, {"memory": "2Gi"})]
     assert "'Owner'" in warning
+
+
+def test_totals_are_no_job_and_a_job_that_asks_for_nothing_is_noted(tmp_path):
+    jobs, warnings = read(
+        write(tmp_path, f"{CLEAN}z,1300,1,vision,,\nTotal,1,9,,2,2\n", "jobs.csv")
+    )
+    assert jobs == [*JOBS, ("z", 1300, 1, "vision", 1, {})]
+    assert [text.partition(".csv: ")[2] for text in warnings] == [
+        "skipped line 5, a row of totals",
+        "1 of its jobs ask for no resource",
+    ]
 
 
 def test_a_queue_in_two_namespaces_needs_one_named(tmp_path):

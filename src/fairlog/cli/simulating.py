@@ -1,5 +1,6 @@
 """What `simulate` and `whatif` share."""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -59,6 +60,7 @@ def check_paths(inputs: Sequence[Path | None], outputs: dict[str, Path | None]) 
 
 
 def play(script: Script, pool: str, listener: Listener | None = None) -> Simulation:
+    gc.set_threshold(100_000)  # every job stays until the end, and would be scanned over and over
     simulation = Simulation(script, pool, listener)
     with progress("Simulating", len(script.cues)) as advance:
         simulation.run(advance)

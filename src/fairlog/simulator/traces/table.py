@@ -1,10 +1,13 @@
 """A CSV of jobs, clean or as a spreadsheet saves it."""
 
 import csv
+import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from fairlog.domain.errors import FairlogError, quoted
 from fairlog.domain.quantity import Quantity, format_amount, parse_amount
+from fairlog.domain.times import SECOND
 from fairlog.simulator.traces.cells import Cells
 from fairlog.simulator.traces.columns import (
     FIELDS,
@@ -18,6 +21,8 @@ from fairlog.simulator.traces.rows import Row, Setting, job_name
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
+_YEAR_2000, _YEAR_2100 = 36526, 73051
 _WORDS = ("name", "queue", "namespace", "priorityclass")
 
 
@@ -40,10 +45,12 @@ def read_table(
 ) -> tuple[list[Row], list[str]]:
     """The jobs, and warnings. Raises FairlogError, naming the line and the column."""
     header = _find_header(lines, origin, setting, layout)
-    line = header.line
+    line, warnings = header.line, []
     try:
         columns = _usable(header, setting)
         records = _records(lines, origin, header)
+        if records and _TOTAL.fullmatch(next(filter(None, records[-1][1]))):
+            warnings.append(f"skipped line {records.pop()[0]}, a row of totals")
         places = [column.place for column in columns.values() if column.meaning not in _WORDS]
         samples = (cells[place] for _, cells in records for place in places)
         reader = _Reader(columns, Cells(samples, header.separator, layout.decimal_mark), setting)
@@ -52,15 +59,33 @@ def read_table(
             rows.append(reader.row(cells, line, queue))
     except ValueError as error:
         raise FairlogError(f"{origin}:{line}: {error}") from None
+    _refuse_day_numbers(origin, columns["submit"], rows)
+    return rows, [f"{origin}: {text}" for text in [*warnings, *_doubts(header, columns, rows)]]
+
+
+def _refuse_day_numbers(origin: str, submit: Column, rows: list[Row]) -> None:
+    """A date whose cell lost its format is a count of days since 1900, and passes for seconds."""
+    seconds = [row.submitted / SECOND for row in rows]
+    if (
+        not submit.unit
+        and all(_YEAR_2000 <= value < _YEAR_2100 for value in seconds)
+        and any(value % 1 for value in seconds)
+    ):
+        raise FairlogError(
+            f"{origin}: {submit.heading} could be seconds or a spreadsheet's day numbers; "
+            f"say --column '{submit.heading}=submit_s' or '{submit.heading}=submit_days'"
+        )
+
+
+def _doubts(header: _Header, columns: dict[str, Column], rows: list[Row]) -> Iterator[str]:
     used = {column.place for column in columns.values()}
-    unused = [
-        quoted(text) for place, text in enumerate(header.headings) if text and place not in used
-    ]
-    warning = (
-        f"{origin}: ignored what is neither a job's field nor a resource that a queue covers: "
-        f"{', '.join(unused)}; --column HEADING=MEANING says what a column is"
-    )
-    return rows, [warning] if unused else []
+    if unused := [quoted(text) for n, text in enumerate(header.headings) if text and n not in used]:
+        yield (
+            "ignored what is neither a job's field nor a resource that a queue covers: "
+            f"{', '.join(unused)}; --column HEADING=MEANING says what a column is"
+        )
+    if empty := sum(not row.requests for row in rows):
+        yield f"{empty:,} of its jobs ask for no resource"
 
 
 def _find_header(lines: list[str], origin: str, setting: Setting, layout: Layout) -> _Header:
