@@ -8,8 +8,8 @@ from aiohttp.typedefs import Handler, Middleware
 
 from fairlog.api import guard, routes, wire
 from fairlog.api.access import Tokens
-from fairlog.api.answers import CALLER, answer, problem
-from fairlog.api.asking import Asking
+from fairlog.api.answers import CALLER, Allowance, answer, pool_name, problem, query
+from fairlog.api.explaining import Explaining
 from fairlog.api.lookups import Lookups
 from fairlog.api.page import page_routes
 from fairlog.api.publishing import Publishing
@@ -18,6 +18,8 @@ from fairlog.api.streaming import Streams
 from fairlog.domain.limits import MAX_EVENT_BYTES
 from fairlog.projections.store import Table
 from fairlog.streams.service import Service
+
+MAX_READS = 1024
 
 # All else is the same for every installation, or says only whether it is up.
 _GUARDED = ("/v1/", "/metrics")
@@ -30,12 +32,8 @@ def build_app(
         lookups.expect(pool, seq)
         timed(seconds)
 
-    publishing, streams, asking = Publishing(service, on_answer), Streams(service), Asking(service)
-    # The router tries these in order, so the busiest comes first.
-    handlers: dict[routes.Route, Handler] = {
-        routes.EVENTS: publishing.event,
-        routes.DRY_RUN: publishing.dry_run,
-        routes.WHOAMI: _whoami,
+    publishing, streams = Publishing(service, on_answer), Streams(service)
+    views: dict[routes.Route, Handler] = {
         routes.POOLS: lookups.pools,
         routes.POOL: lookups.pool,
         routes.QUEUES: partial(lookups.all, Table.QUEUES),
@@ -50,9 +48,18 @@ def build_app(
         routes.NODES: partial(lookups.all, Table.NODES),
         routes.NODE: partial(lookups.one, Table.NODES),
         routes.DECISIONS: lookups.decisions,
+        routes.MANIFESTS: partial(_manifests, service),
+    }
+    reads = Allowance("reads", MAX_READS)
+    # The router tries these in order, so the busiest comes first.
+    handlers: dict[routes.Route, Handler] = {
+        routes.EVENTS: publishing.event,
+        routes.DRY_RUN: publishing.dry_run,
+        routes.WHOAMI: _whoami,
+        routes.EXPLAIN: Explaining(service, lookups).workload,
         routes.DECISION_STREAM: streams.decisions,
         routes.JOURNAL: streams.journal,
-        routes.MANIFESTS: asking.manifests,
+        **{route: partial(_within, reads, handler) for route, handler in views.items()},
     }
 
     async def end_streams(_: web.Application) -> None:
@@ -82,6 +89,11 @@ def _door(tokens: Tokens) -> Middleware:
     return door
 
 
+async def _within(bound: Allowance, handler: Handler, request: web.Request) -> web.StreamResponse:
+    with bound.take():
+        return await handler(request)
+
+
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
     response.headers["Cache-Control"] = "no-store"
     response.headers["X-Content-Type-Options"] = "nosniff"
@@ -92,6 +104,14 @@ async def _whoami(request: web.Request) -> web.Response:
     return answer(
         wire.Identity(name=caller.name, role=caller.role, namespaces=[*caller.namespaces])
     )
+
+
+async def _manifests(service: Service, request: web.Request) -> web.Response:
+    query(request, wire.Query)
+    pool = await service.replica(pool_name(request))
+    objects = pool.state.config.objects
+    stored = [objects[key].manifest for key in sorted(objects)]
+    return answer(wire.Manifests(seq=pool.seq, objects=stored))
 
 
 async def _openapi(_: web.Request) -> web.Response:
