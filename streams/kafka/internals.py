@@ -80,8 +80,8 @@ async def _disconnect(client: AIOKafkaClient) -> None:
 
 def track_topics(consumer: AIOKafkaConsumer, places: Iterable[TopicPartition]) -> None:
     """Asked for offsets, aiokafka would look up one unknown topic at a time, and sleep between."""
-    for place in places:
-        consumer._client.add_topic(place.topic)
+    # Not `add_topic`, which a lookup that is under way would miss.
+    consumer._client.set_topics(consumer._client._topics | {place.topic for place in places})
 
 
 class Feed:

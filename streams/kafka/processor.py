@@ -8,6 +8,7 @@ from typing import Any
 
 import faust
 from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
 from faust.types import TP, Message
 
 from fairlog.domain.errors import Unreachable
@@ -87,6 +88,7 @@ class Processor:
 
     async def run(self, stop: asyncio.Event) -> None:
         """Decide until `stop` is set, then hand the partitions over. Raises `FairlogError`."""
+        logging.getLogger("asyncio").addFilter(_is_news)
         partitions = await topics.prepare(self._settings)
         async with reading.reader(self._settings, committed=False) as probe:
             shared = Shared(self._settings, partitions, probe, self.stats, self._on_commit)
@@ -203,3 +205,8 @@ class Processor:
 
     def _terms(self) -> list[Term]:
         return [owner.term for owner, _ in self._owners.values() if owner.term]
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """aiokafka puts one failure in many futures, and asyncio logs each that nobody awaited."""
+    return not (record.exc_info and isinstance(record.exc_info[1], KafkaError))

@@ -36,13 +36,8 @@ class Writer:
             ]
             # aiokafka would commit a transaction of which a send has failed.
             firsts: dict[Place, int] = {}
-            try:
-                for place, future in sent:
-                    firsts.setdefault(place, (await future).offset)
-            finally:
-                for _, future in sent:
-                    if not future.cancel() and not future.cancelled():
-                        future.exception()  # one error is raised; asyncio need not log the rest
+            for place, future in sent:
+                firsts.setdefault(place, (await future).offset)
             return firsts
 
     async def commit(self) -> None:

@@ -1,12 +1,14 @@
 """The promises, checked against what the producers and the executor saw."""
 
+import asyncio
 from collections import Counter
 
 from fairlog.domain.decisions import EventRejected, WorkloadPreempted, WorkloadReleased
 from fairlog.domain.times import SECOND
 from fairlog.streams.kafka.journal import KafkaJournal
+from fairlog.streams.records import read_record
 from tests.chaos.system import POOLS, STOP_TIMEOUT_SECONDS
-from tests.servers.deployment import everything, records_of
+from tests.servers.deployment import everything
 from tests.servers.process import eventually
 from tests.servers.traffic import answer_id
 
@@ -19,15 +21,17 @@ async def check(system):
     await system.every_pool_decides()
     await system.every_pool_decides()
     journal = await KafkaJournal.open(deployment.settings)
-    entries = 0
-    for pool in POOLS:
-        records = await records_of(deployment.settings, pool)
+
+    async def check_pool(pool):
+        records = [read_record(line) for line in await everything(journal.read(pool))]
         seqs_have_no_gap(records)
         events_are_there_once(records, {i for i, (p, _) in acknowledged.items() if p == pool})
         no_waiting_answer_timed_out(records, traffic.acknowledged)
         topic_equals_journal(records, await everything(journal.published(pool)))
         await _projected(deployment, pool, len(records))
-        entries += len(records)
+        return len(records)
+
+    entries = sum(await asyncio.gather(*map(check_pool, POOLS)))
     assert "equal to a rebuild" in await deployment.audit()
     for part in [*system.processors, system.projector]:
         assert part.running, part.output[-3000:]

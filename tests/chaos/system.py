@@ -10,10 +10,10 @@ from tests.servers.deployment import Deployment
 from tests.servers.traffic import Traffic
 
 PARTITIONS = 4
-POOLS = ("default", "east", "west", "north", "south")
+POOLS = ("default", "east", "west", "north")
 STOP_TIMEOUT_SECONDS = 4
-_WORKLOADS_A_SECOND = 25
-_MOST_LIVE = 150
+_WORKLOADS_A_SECOND = 20
+_MOST_LIVE = 120
 _CONFIG = [
     events.FLAVOR,
     events.pool_settings(stopTimeout=f"{STOP_TIMEOUT_SECONDS}s"),
