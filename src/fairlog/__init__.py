@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from fairlog.client.results import Receipt, Status
     from fairlog.domain import decisions, events
     from fairlog.domain.errors import FairlogError
+    from fairlog.executor.core import Executor
+    from fairlog.executor.lease import Lease
+    from fairlog.executor.machine import Machine
+    from fairlog.executor.runner import Ending, Pod, Runner
     from fairlog.streams.errors import NotFound, Unavailable
     from fairlog.streams.kafka.settings import KafkaSettings
 
@@ -23,12 +27,18 @@ __version__ = "0.1.0"
 __all__ = [
     "AsyncClient",
     "Client",
+    "Ending",
+    "Executor",
     "FairlogError",
     "KafkaSettings",
+    "Lease",
+    "Machine",
     "NotFound",
     "OutcomeUnknown",
+    "Pod",
     "Receipt",
     "Rejected",
+    "Runner",
     "Scheduler",
     "Status",
     "Unavailable",
@@ -41,12 +51,18 @@ _MODULES = {"decisions": "domain.decisions", "events": "domain.events"}
 _CLASSES = {
     "AsyncClient": "client.asynchronous",
     "Client": "client.blocking",
+    "Ending": "executor.runner",
+    "Executor": "executor.core",
     "FairlogError": "domain.errors",
     "KafkaSettings": "streams.kafka.settings",
+    "Lease": "executor.lease",
+    "Machine": "executor.machine",
     "NotFound": "streams.errors",
     "OutcomeUnknown": "client.errors",
+    "Pod": "executor.runner",
     "Receipt": "client.results",
     "Rejected": "client.errors",
+    "Runner": "executor.runner",
     "Scheduler": "client.in_process",
     "Status": "client.results",
     "Unavailable": "streams.errors",

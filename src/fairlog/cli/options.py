@@ -40,3 +40,10 @@ JournalFile = Annotated[
         help="Read this exported journal (- for standard input) instead of the service's.",
     ),
 ]
+
+
+def pairs(flag: str, given: list[str] | None) -> dict[str, str]:
+    split = [text.partition("=") for text in given or ()]
+    if not all(key and equals for key, equals, _ in split):
+        raise typer.BadParameter(f"{flag} takes KEY=VALUE")
+    return {key: value for key, _, value in split}

@@ -17,7 +17,7 @@ from typer import Option
 from fairlog.cli import exits
 from fairlog.cli.commands import AFTER_DASHES
 from fairlog.cli.follow import await_workloads
-from fairlog.cli.options import Format, Output
+from fairlog.cli.options import Format, Output, pairs
 from fairlog.cli.output import note, warn
 from fairlog.cli.sending import DryRun, Timeout, seconds, send, show, with_client
 from fairlog.cli.validate import Files
@@ -119,26 +119,26 @@ def submit(
         if not (names or command or any(pod_flags)):
             raise typer.BadParameter("give a name, resources, `-- COMMAND`, or -f")
         flagged = {"cpu": cpu, "memory": memory, GPU: gpu}
-        requests = _pairs("--request", request) | {k: v for k, v in flagged.items() if v}
+        requests = pairs("--request", request) | {k: v for k, v in flagged.items() if v}
         pods = PodSet(
             count=count or 1,
             requests={**requests} or {"cpu": 1},
             min_count=min_count,
-            node_selector=_pairs("--node-selector", node_selector),
+            node_selector=pairs("--node-selector", node_selector),
             required_node=required_node,
         )
         spec = WorkloadSpec(
             queue=queue or DEFAULT_QUEUE,
             pod_sets=[pods],
             command=command,
-            env=_pairs("--env", env),
+            env=pairs("--env", env),
             workdir=os.path.abspath(workdir or ".") if command or workdir else None,
         )
         text = names[0] if names else _made_up_name(command, event_id)
         space, text = split_name(text, namespace or DEFAULT_NAMESPACE)
         workloads = [submission(text, space, spec)]
     for workload in workloads:
-        _adjust(workload, priority, priority_class, time_limit, _pairs("--label", label))
+        _adjust(workload, priority, priority_class, time_limit, pairs("--label", label))
 
     event = msgspec.structs.replace(together(workloads), id=event_id)
     done = (f"workload {w.namespace}/{w.name} submitted" for w in workloads)
@@ -194,13 +194,6 @@ def _adjust(
     if time_limit is not None:
         workload.maximum_execution_time_seconds = math.ceil(time_limit)
     workload.labels = workload.labels | labels
-
-
-def _pairs(flag: str, given: list[str] | None) -> dict[str, str]:
-    pairs = [text.partition("=") for text in given or ()]
-    if not all(key and equals for key, equals, _ in pairs):
-        raise typer.BadParameter(f"{flag} takes KEY=VALUE")
-    return {key: value for key, _, value in pairs}
 
 
 def _made_up_name(command: list[str], event_id: str | None) -> str:

@@ -11,6 +11,10 @@ from fairlog.streams.errors import Damaged, NewerFormat
 VERSION = 1
 
 
+def state_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "fairlog"
+
+
 class _Saved(msgspec.Struct):
     version: int
     after: str | None = None
@@ -24,9 +28,8 @@ class Bookmark:
     """
 
     def __init__(self, group: str, first_decision: bytes) -> None:
-        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
         journal = sha256(first_decision).hexdigest()[:16]
-        self._path = state / "fairlog" / "groups" / journal / group
+        self._path = state_folder() / "groups" / journal / group
 
     def load(self) -> str | None:
         try:

@@ -36,7 +36,7 @@ class NeverReached(Unavailable):
 
 class Connection:
     def __init__(self, url: str, token: str | None, timeout: float | None) -> None:
-        self._base = _base_url(url)
+        self._base = base_url(url)
         self._headers = _authorization(token)
         self._timeout = timeout
         self._session: aiohttp.ClientSession | None = None
@@ -147,7 +147,7 @@ class Connection:
         return Rejected(problem.code, problem.message)
 
 
-def _base_url(text: str) -> URL:
+def base_url(text: str) -> URL:
     try:
         url = URL(text.strip() if "://" in text else f"http://{text.strip()}")
     except ValueError:

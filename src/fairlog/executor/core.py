@@ -1,0 +1,232 @@
+"""The executor: it registers a node, keeps its lease, and carries out what is decided for it."""
+
+import asyncio
+import logging
+import socket
+import uuid
+from contextlib import suppress
+from hashlib import sha256
+
+from fairlog.api import leases, routes
+from fairlog.client.asynchronous import AsyncClient
+from fairlog.domain.errors import FairlogError
+from fairlog.domain.events import NodeRegistered, NodeRemoved, WorkloadStopped
+from fairlog.executor.lease import Lease
+from fairlog.executor.machine import Machine
+from fairlog.executor.runner import Runner
+from fairlog.executor.share import Share
+from fairlog.executor.shares import Shares
+from fairlog.executor.site import RETRY_SECONDS, Site, persistently
+from fairlog.projections.views import WorkloadState
+from fairlog.streams.errors import Unavailable
+
+log = logging.getLogger(__name__)
+
+DEFAULT_LEASE_SECONDS = 120
+DEFAULT_GRACE_SECONDS = 30
+LEASE_SECONDS = range(3, 30 * 24 * 3600 + 1)
+# The rest of a lease or a stop timeout is the margin: for the kill, and for a replica's lag.
+_USABLE = 0.8
+_LONGEST_INTERVAL_SECONDS = 5.0
+_SHORTEST_INTERVAL_SECONDS = 0.05
+_REPLICA_LAG_SECONDS = 5.0
+_FAREWELL_SECONDS = 10.0
+
+
+class Executor:
+    """`identity` is what stays the same when it restarts: by default, the host's name."""
+
+    def __init__(
+        self,
+        client: AsyncClient,
+        machine: Machine,
+        runner: Runner,
+        *,
+        lease_seconds: int = DEFAULT_LEASE_SECONDS,
+        grace_seconds: float = DEFAULT_GRACE_SECONDS,
+        identity: str | None = None,
+    ) -> None:
+        if lease_seconds not in LEASE_SECONDS:
+            raise FairlogError(f"a lease is from {LEASE_SECONDS[0]}s to {LEASE_SECONDS[-1]}s")
+        self._site = Site(client, machine, runner, grace_seconds)
+        self._node = machine.name
+        self._lease_seconds = lease_seconds
+        self._span = _USABLE * lease_seconds
+        """How long pods may live after a heartbeat was sent."""
+        self._identity = sha256((identity or socket.gethostname()).encode()).hexdigest()[:16]
+        self._registration: str | None = None
+        self._registered_seq = 0
+        self._registered_at = 0.0
+        self._following: asyncio.Task[None] | None = None
+        self._trouble: str | None = None
+        self._answered = False
+
+    def leave(self) -> None:
+        """Have `run` stop the pods, give the workloads back, remove the node, and return."""
+        self._site.leaving = True
+        self._site.stir()
+
+    async def run(self) -> None:
+        """Work until `leave`. Cancelling this leaves the pods to their leases, for a restart."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                self._tasks = tasks
+                self._shares = Shares(self._site, tasks)
+                await self._shares.recover()
+                beating = tasks.create_task(self._keep_beating())
+                await self._site.until(lambda: self._site.leaving)
+                await self._stop_all()
+                beating.cancel()
+                await self._say_farewell()
+                raise _Left
+        except* _Left:
+            pass
+        except* (FairlogError, OSError) as failures:
+            raise _first(failures) from None
+
+    async def _keep_beating(self) -> None:
+        wanted = self._site.heartbeat_wanted
+        while True:
+            wanted.clear()
+            pause = await self._beat()
+            await asyncio.sleep(_SHORTEST_INTERVAL_SECONDS)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await wanted.wait()
+
+    async def _beat(self) -> float:
+        """One heartbeat. Returns how long to wait for the next."""
+        sent_at = Lease.now()
+        interval = min(_LONGEST_INTERVAL_SECONDS, self._span / 8)
+        beat = await self._ask()
+        if beat is None:
+            return min(RETRY_SECONDS, interval)
+        if self._registration and beat.registration == self._registration:
+            self._note_trouble(None)
+            self._span = _USABLE * min(self._lease_seconds, beat.stop_timeout_seconds)
+            kill_at = sent_at + self._span
+            lease = Lease(kill_at - min(self._site.grace, self._span / 4), kill_at)
+            current = self._shares.confirm(beat, sent_at, lease)
+            return min(_LONGEST_INTERVAL_SECONDS, self._span / 8) if current else 0
+        if beat.seq < self._registered_seq and sent_at < self._registered_at + _REPLICA_LAG_SECONDS:
+            return 0  # this API process has yet to see the registration
+        if beat.registration and not beat.registration.startswith(self._identity):
+            self._give_way()
+            return interval
+        if not self._site.leaving:
+            await self._register(first_node=not beat.pool_has_nodes)
+        return 0
+
+    async def _ask(self) -> leases.Heartbeat | None:
+        query = leases.HeartbeatQuery(registration=self._registration)
+        beat: leases.Heartbeat | None = None
+        try:
+            async with asyncio.timeout(max(RETRY_SECONDS, self._span / 4)):
+                beat = await self._site.client.fetch(routes.HEARTBEAT, query, name=self._node)
+            self._answered = True
+        except TimeoutError:
+            self._note_trouble("the service does not answer heartbeats; trying again")
+        except FairlogError as error:
+            # A wrong token or pool is for the user to mend. Later it must not cost the pods.
+            if not (self._answered or isinstance(error, Unavailable)):
+                raise
+            self._note_trouble(f"{error}; trying again")
+        return beat
+
+    def _note_trouble(self, trouble: str | None) -> None:
+        if trouble and trouble != self._trouble:
+            log.warning("%s", trouble)
+        elif self._trouble and not trouble:
+            log.info("heartbeats are being answered")
+        self._trouble = trouble
+
+    def _give_way(self) -> None:
+        """Two workers on one node would run each pod twice."""
+        self._note_trouble(
+            f"another worker has the node {self._node}; waiting until it leaves or falls silent"
+        )
+        self._registration = None
+        self._stop_following()
+        self._shares.release_all()
+
+    async def _register(self, first_node: bool) -> None:
+        machine, label = self._site.machine, f"{self._identity}.{uuid.uuid4().hex}"
+        labels = {
+            **machine.labels,
+            leases.ADDRESS_LABEL: machine.address,
+            leases.LEASE_LABEL: str(self._lease_seconds),
+            leases.REGISTRATION_LABEL: label,
+        }
+        self._stop_following()
+        event = NodeRegistered(name=self._node, allocatable=machine.resources, labels=labels)
+        receipt = (await self._site.publish(event)).checked()
+        offer = ", ".join(f"{name}={amount}" for name, amount in machine.resources.items())
+        log.info("registered the node %s with %s", self._node, offer)
+        self._registration, self._registered_at = label, Lease.now()
+        self._registered_seq = self._shares.seq = receipt.seq
+        self._following = self._tasks.create_task(self._follow(first_node))
+
+    def _stop_following(self) -> None:
+        if self._following:
+            self._following.cancel()
+
+    async def _follow(self, first_node: bool) -> None:
+        if first_node:
+            await persistently("list the running workloads", self._requeue_stranded)
+        await persistently("follow the decisions", self._shares.follow)
+
+    async def _requeue_stranded(self) -> None:
+        """A pool with no nodes admits on quota alone, and no node would ever start that work."""
+        site = self._site
+        for view in (await site.client.workloads(state=WorkloadState.RUNNING)).items:
+            placed = any(given.nodes for given in view.assignment or ())
+            if not (placed or view.started) and site.runner.can_run(view.payload):
+                log.info("requeueing %s/%s, which has no node", view.namespace, view.name)
+                await site.publish(
+                    WorkloadStopped(
+                        namespace=view.namespace,
+                        name=view.name,
+                        uid=view.uid,
+                        admission=view.admission,
+                        node=self._node,
+                    )
+                )
+
+    async def _stop_all(self) -> None:
+        shares = self._shares.all
+        for share in shares:
+            share.halt("the worker is leaving")
+        await self._site.until(lambda: not self._site.live)
+
+    async def _say_farewell(self) -> None:
+        if not self._registration:
+            return
+        site, shares = self._site, self._shares
+
+        def unreported() -> bool:
+            return any(share.released or not share.reported for share in shares.all)
+
+        try:
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                # Successes first, or the node's removal would have them run again.
+                await site.until(lambda: not any(map(_is_unreported_success, shares.all)))
+                receipt = await site.publish(NodeRemoved(name=self._node, silent=True))
+                site.left = True
+                site.stir()
+                # An admission may still be on its way here, and it too must be given back.
+                while (receipt.decisions and shares.seq < receipt.seq) or unreported():
+                    await site.change(Lease.now() + _SHORTEST_INTERVAL_SECONDS)
+        except TimeoutError:
+            log.warning("the pods are stopped, but the service may not have heard of it")
+
+
+class _Left(Exception):
+    """Ends the task group, and so every task in it."""
+
+
+def _is_unreported_success(share: Share) -> bool:
+    return not share.reported and (share.ending is None or share.ending.outcome == "Succeeded")
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

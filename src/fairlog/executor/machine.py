@@ -1,0 +1,84 @@
+"""What an executor registers, and how the local machine is measured."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import psutil
+
+from fairlog.domain.errors import FairlogError, quoted
+from fairlog.domain.names import check_name, check_value
+from fairlog.domain.quantity import Quantity
+
+GPU = "nvidia.com/gpu"
+_DEVICE = re.compile(r"0|[1-9][0-9]*|(GPU|MIG)-[-/0-9A-Za-z]+")
+_NVIDIA_SMI_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A node. `gpus` are device ids, and `address` is where a gang's other nodes reach it."""
+
+    name: str
+    allocatable: Mapping[str, Quantity]
+    labels: Mapping[str, str] = field(default_factory=dict)
+    gpus: Sequence[str] = ()
+    address: str = field(default_factory=socket.gethostname)
+
+    def __post_init__(self) -> None:
+        for what, check, text in (
+            ("node's name", check_name, self.name),
+            ("address, a host name or an IPv4 address,", check_value, self.address),
+        ):
+            try:
+                check(text)
+            except ValueError as problem:
+                raise FairlogError(f"the {what} {problem}") from None
+        if len(set(self.gpus)) < len(self.gpus):
+            raise FairlogError("a GPU is listed twice, so two pods would share it")
+        if GPU in self.allocatable:
+            raise FairlogError(f"{GPU} is counted from the GPU devices; list those instead")
+
+    @property
+    def resources(self) -> dict[str, Quantity]:
+        return {**self.allocatable, GPU: len(self.gpus)} if self.gpus else {**self.allocatable}
+
+
+def host_as_node_name() -> str:
+    return re.sub(r"[^a-z0-9]+", "-", socket.gethostname().lower().partition(".")[0]).strip("-")
+
+
+def local_resources() -> dict[str, Quantity]:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cpus = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+    return {"cpu": cpus, "memory": f"{psutil.virtual_memory().total >> 20}Mi"}
+
+
+def local_gpus() -> list[str]:
+    """Those that this process was given, or else all that the driver lists."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return read_devices(visible, "CUDA_VISIBLE_DEVICES")
+    if not (program := shutil.which("nvidia-smi")):
+        return []
+    command = [program, "--query-gpu=index", "--format=csv,noheader"]
+    try:
+        listed = subprocess.check_output(command, text=True, timeout=_NVIDIA_SMI_SECONDS)
+    except subprocess.SubprocessError:
+        raise FairlogError("nvidia-smi failed; give --gpu-devices 0,1,... or none") from None
+    return read_devices(listed, "nvidia-smi's list")
+
+
+def read_devices(text: str, source: str) -> list[str]:
+    devices = text.replace(",", " ").split()
+    if [device.lower() for device in devices] in (["none"], ["-1"]):
+        return []
+    for device in devices:
+        if not _DEVICE.fullmatch(device):
+            raise FairlogError(
+                f"{source}: {quoted(device)} is not a GPU's index or UUID; write 0,1"
+            )
+    return devices

@@ -1,0 +1,140 @@
+"""Real workers and real pods, around one pool of a running service."""
+
+import json
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+import yaml
+
+from tests.servers.process import Process
+from tests.service.running import FAIRLOG
+
+GPU = "nvidia.com/gpu"
+POD = Path(__file__).with_name("pod.py")
+QUEUES = Path(__file__).parents[2] / "examples/quickstart/queues.yaml"
+PLENTY = {"cpu": 100, GPU: 100}
+
+
+def manifests(**spec):
+    """A queue `main` with plenty of quota, and these PoolSettings."""
+    quotas = [{"name": name, "nominalQuota": amount} for name, amount in PLENTY.items()]
+    group = {"coveredResources": [*PLENTY], "flavors": [{"name": "any", "resources": quotas}]}
+    kueue = {"apiVersion": "kueue.x-k8s.io/v1beta2", "metadata": {"name": "main"}}
+    queue = {"namespaceSelector": {}, "resourceGroups": [group]}
+    return [
+        kueue | {"kind": "ResourceFlavor", "metadata": {"name": "any"}},
+        kueue | {"kind": "ClusterQueue", "spec": queue},
+        kueue | {"kind": "LocalQueue", "spec": {"clusterQueue": "main"}},
+        kueue | {"apiVersion": "fairlog/v1", "kind": "PoolSettings", "spec": spec},
+    ]
+
+
+def two_teams():
+    return list(yaml.safe_load_all(QUEUES.read_text()))
+
+
+class Start:
+    """One start of one pod, as the pod itself recorded it."""
+
+    def __init__(self, path):
+        self.__dict__.update(json.loads(path.read_text()))
+        self._folder = path.parent
+
+    @property
+    def alive(self):
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
+        return False
+
+    @property
+    def got_sigterm(self):
+        return (self._folder / f"{self.pid}.sigterm").exists()
+
+
+class Lab(ExitStack):
+    def __init__(self, service, folder, pool="default"):
+        super().__init__()
+        self.service, self.folder, self.pool = service, folder, pool
+        self.pods = folder / "pods"
+        self.pods.mkdir()
+        self.callback((self.pods / "over").touch)
+        self._workers = []
+
+    def until(self, condition, timeout=90):
+        deadline = time.monotonic() + timeout
+        while not (result := condition()):
+            assert time.monotonic() < deadline, [worker.output for worker in self._workers]
+            time.sleep(0.03)
+        return result
+
+    def publish(self, kind, **fields):
+        receipt = self.service.publish({"type": kind, **fields}, self.pool)
+        assert "EventRejected" not in [d["type"] for d in receipt["decisions"]], receipt
+        return receipt
+
+    def configure(self, objects=None, **settings):
+        self.publish("ConfigApplied", objects=objects or manifests(**settings))
+        return self
+
+    def worker(self, node, *options, url=None, state=None, env=None):
+        """Started, and not waited for. Later options override these."""
+        state = self.folder / (state or node)
+        command = [
+            *(*FAIRLOG, "worker", "--url", url or self.service.url, "--pool", self.pool),
+            *("--node", node, "--state-dir", state, "--log-dir", self.folder / "logs"),
+            *("--cpu", 2, "--gpu-devices", "none", "--address", "127.0.0.1", *options),
+        ]
+        worker = self.enter_context(Process(command, state.with_suffix(".log"), env))
+        self._workers.append(worker)
+        return worker
+
+    def workers(self, nodes, *options, **settings):
+        """Registered, one for each letter of `nodes`."""
+        started = [self.worker(node, *options, **settings) for node in nodes]
+        self.until(lambda: set(nodes) <= set(self.nodes()))
+        return started
+
+    def nodes(self):
+        return {node["name"]: node for node in self.service.get("nodes", self.pool)["items"]}
+
+    def submit(self, name, *manners, count=1, requests=None, **fields):
+        event = {
+            "queue": "main",
+            "podSets": [{"count": count, "requests": requests or {"cpu": 1}}],
+            "payload": {"command": [sys.executable, "-S", str(POD), str(self.pods), *manners]},
+        }
+        return self.publish("WorkloadSubmitted", name=name, **event | fields)
+
+    def starts(self, name, admission="*"):
+        """By admission and rank."""
+        return [Start(path) for path in sorted(self.pods.glob(f"{name}.{admission}.*.json"))]
+
+    def running(self, name, count=1, admission=1):
+        self.until(lambda: len(self.starts(name, admission)) >= count)
+        return self.starts(name, admission)
+
+    def let_exit(self, name, *ranks, status=0):
+        for rank in ranks or [0]:
+            (self.pods / f"{name}.{rank}.exit").write_text(str(status))
+
+    def view(self, name):
+        return self.service.get(f"workloads/default/{name}", self.pool)["item"]
+
+    def outcome(self, name):
+        return self.until(lambda: self.view(name).get("outcome"))
+
+    def journal(self):
+        _, lines = self.service.request(f"/v1/pools/{self.pool}/journal")
+        return [json.loads(line) for line in lines.splitlines()]
+
+    def events(self, kind):
+        return [record["event"] for record in self.journal() if record["event"]["type"] == kind]
+
+    def decisions(self, kind):
+        return [d for record in self.journal() for d in record["decisions"] if d["type"] == kind]
+
+    def log(self, name, rank=0):
+        return (self.folder / "logs/default" / name / f"{rank}.log").read_text()
