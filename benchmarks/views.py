@@ -4,50 +4,67 @@ python -m benchmarks.views [--queues N] [--workloads N]
 """
 
 import argparse
+import asyncio
 import gc
 import json
 import statistics
 import tempfile
 import time
+from pathlib import Path
 
 import msgspec
 import uvloop
 
-from fairlog.projections.projection import Projection
+from fairlog.projections.projector import Projector
 from fairlog.projections.reader import Reader
 from fairlog.projections.redis import RedisStore
-from fairlog.projections.store import Content, Table
+from fairlog.projections.store import Table
 from fairlog.projections.views import WorkloadState
 from fairlog.service.running import COLLECTION_THRESHOLDS
+from fairlog.streams.embedded.journal import SqliteJournal
 from fairlog.streams.recorder import Recorder
-from fairlog.streams.records import read_record
-from fairlog.streams.replay import Replica
 from tests.servers.redis import RedisServer
 from tests.streams.stories import about, applied, give, manifest, submit, team
 
 POOL = "default"
 ENTRIES_A_SECOND = 3000
-ENTRIES_A_WRITE = 150  # what gathers at that rate between two of the projector's writes
+ENTRIES_A_COMMIT = 30
+TURNOVER = 15_000
 
 
 def events(queues, workloads):
-    """The pool fills, and then as many workloads again each take the place of one that ends."""
+    """The pool fills, and then further workloads each take the place of one that ends."""
     teams = [team(f"team-{n}", 5, f"cohort-{n % 50}", {"borrowingLimit": 0}) for n in range(queues)]
     yield applied(manifest("ResourceFlavor", "plain"), *(item for pair in teams for item in pair))
-    for number in range(2 * workloads):
+    for number in range(workloads + TURNOVER):
         yield submit(f"job-{number}", f"team-{number % queues}")
         if number >= workloads:
             yield about("WorkloadFinished", f"job-{number - workloads}")
 
 
-async def project(lines, store):
-    """Entries a CPU-second, of this process and not of Redis."""
-    projection, start = Projection(Replica(POOL), Content()), time.process_time()
-    for first in range(0, len(lines), ENTRIES_A_WRITE):
-        for line in lines[first : first + ENTRIES_A_WRITE]:
-            projection.fold(read_record(line))
-        await store.write(POOL, projection.take_change())
-    return round(len(lines) / (time.process_time() - start))
+async def until_projected(reader, record):
+    while await reader.seq(POOL) < record.seq:
+        await asyncio.sleep(0.05)
+
+
+async def catch_up(journal, reader, backlog):
+    """Entries a CPU-second. Here and below the CPU is the projector's, without Redis's."""
+    journal.append(backlog)
+    start = time.process_time()
+    await until_projected(reader, backlog[-1])
+    return round(len(backlog) / (time.process_time() - start))
+
+
+async def keep_up(journal, reader, records):
+    """The share of a core that it takes to follow a steady journal."""
+    began, start, appending = time.monotonic(), time.process_time(), 0
+    for first in range(0, len(records), ENTRIES_A_COMMIT):
+        await asyncio.sleep(began + first / ENTRIES_A_SECOND - time.monotonic())
+        appending -= time.process_time()
+        journal.append(records[first : first + ENTRIES_A_COMMIT])
+        appending += time.process_time()
+    await until_projected(reader, records[-1])
+    return round((time.process_time() - start - appending) * ENTRIES_A_SECOND / len(records), 2)
 
 
 async def median_ms(ask):
@@ -59,9 +76,15 @@ async def median_ms(ask):
     return round(statistics.median(seconds) * 1000, 1)
 
 
-async def measure(lines, redis_url):
+async def measure(records, journal, redis_url):
     async with RedisStore(redis_url, "benchmark") as store:
-        figures, reader = {"entriesPerCpuSecond": await project(lines, store)}, Reader(store)
+        projector, reader = asyncio.create_task(Projector(journal, store).run()), Reader(store)
+        backlog, steady = records[: -2 * TURNOVER], records[-2 * TURNOVER :]
+        figures = {
+            "backlogEntriesPerCpuSecond": await catch_up(journal, reader, backlog),
+            "coresAt3000EntriesASecond": await keep_up(journal, reader, steady),
+        }
+        projector.cancel()
         running = dict.fromkeys(("namespace", "queue", "node", "after"))
         running |= {"state": WorkloadState.RUNNING, "limit": 200}
         questions = {
@@ -80,10 +103,11 @@ def main():
     gc.set_threshold(*COLLECTION_THRESHOLDS)
     recorder, story = Recorder(), events(options.queues, options.workloads)
     step = 1_000_000 // ENTRIES_A_SECOND
-    lines = [give(recorder, event, place * step).data for place, event in enumerate(story)]
-    del recorder
+    records = [give(recorder, event, place * step) for place, event in enumerate(story)]
+    gc.freeze()
     with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as redis:
-        print(json.dumps(uvloop.run(measure(lines, redis.url))))
+        journal = SqliteJournal(Path(folder) / "data")
+        print(json.dumps(uvloop.run(measure(records, journal, redis.url))))
 
 
 if __name__ == "__main__":

@@ -13,9 +13,11 @@ from fairlog.projections.samples import MemberKey
 from fairlog.projections.store import Table
 from fairlog.projections.views import CohortView, MemberView, QueueView, QuotaTimerView, QuotaView
 
+_TABLES = {Queue.kind: Table.QUEUES, Member.kind: Table.COHORTS}
+
 
 def _key(member: Member) -> MemberKey:
-    return Table.QUEUES if isinstance(member, Queue) else Table.COHORTS, member.name
+    return _TABLES[member.kind], member.name
 
 
 class Members:

@@ -22,7 +22,10 @@ from fairlog.streams.records import read_record
 log = logging.getLogger(__name__)
 
 # Most workloads change several times in quick succession, and are written once for all of them.
-_GATHER_SECONDS = 0.02
+# So after a write, entries gather for some times as long as it took, within these bounds.
+_GATHER_FACTOR = 10
+_LEAST_GATHER_SECONDS = 0.02
+_MOST_GATHER_SECONDS = 0.25
 _MOST_UNWRITTEN_ENTRIES = 2000
 _IDLE_CHECK_SECONDS = 1.0
 _FIRST_PAUSE_SECONDS = 0.1
@@ -87,7 +90,7 @@ class Projector:
                 self.projections[pool] = projection
             else:
                 log.warning(
-                    "the views are of another journal; making them again", extra={"pool": pool}
+                    "the views are not of this journal; making them again", extra={"pool": pool}
                 )
                 await self._store.drop(pool)
                 del self._written[pool]
@@ -126,12 +129,14 @@ class Projector:
         except (Damaged, NewerFormat) as damage:
             self._stop(pool, damage)
         except Exception as fault:
-            # The entry was half applied, so nothing of this projection can be trusted.
-            del self.projections[pool]
-            self._unwritten.discard(pool)
-            self._stop(pool, fault)
+            self._abandon(pool, fault)
         self._unwritten_entries += len(batch)
         self._stirred.set()
+
+    def _abandon(self, pool: str, fault: Exception) -> None:
+        """A fault of ours left it half changed. The engine may share this process, and goes on."""
+        del self.projections[pool]
+        self._stop(pool, fault)
 
     def _stop(self, pool: str, error: Exception) -> None:
         self.stopped[pool] = str(error)
@@ -147,13 +152,16 @@ class Projector:
                 await self._check_store()
                 continue
             self._stirred.clear()
+            began = time.monotonic()
             await self._write()
-            await asyncio.sleep(_GATHER_SECONDS)
+            gather = _GATHER_FACTOR * (time.monotonic() - began)
+            await asyncio.sleep(min(max(gather, _LEAST_GATHER_SECONDS), _MOST_GATHER_SECONDS))
 
     async def _check_store(self) -> None:
         """With nothing to write, a flush would go unnoticed."""
         async with self._writing:
-            self._written_lag = 0.0
+            if not self._unwritten:
+                self._written_lag, self._oldest_unwritten = 0.0, None
             if await self._store.summaries() != self._written:
                 raise Overtaken
 
@@ -162,7 +170,11 @@ class Projector:
             pools, self._unwritten, self._unwritten_entries = self._unwritten, set(), 0
             for pool in sorted(pools):
                 if projection := self.projections.get(pool):
-                    change = projection.take_change()
+                    try:
+                        change = projection.take_change()
+                    except Exception as fault:
+                        self._abandon(pool, fault)
+                        continue
                     await self._store.write(pool, change)
                     self._written[pool] = change.summary
             self._written_lag, self._oldest_unwritten = self.lag_seconds(), None
@@ -175,9 +187,9 @@ async def resume(
     content = await store.content(pool)
     if content.summary is None:
         raise Overtaken(pool)
-    summary = read_summary(content.summary)
     try:
+        summary = read_summary(content.summary)
         replica = await replay.load(journal, pool, seq=summary.seq)
-    except NotFound:
+        return Projection(replica, content, observer) if replica.head == summary.hash else None
+    except (NotFound, ValueError, LookupError):  # the last two for rows that somebody edited
         return None
-    return Projection(replica, content, observer) if replica.head == summary.hash else None

@@ -45,7 +45,7 @@ class RedisStore:
     def __init__(self, url: str, prefix: str) -> None:
         try:
             _check_url(url)
-            connections = BlockingConnectionPool.from_url(
+            connections: Any = BlockingConnectionPool.from_url(
                 url,
                 max_connections=_CONNECTIONS,
                 timeout=None,

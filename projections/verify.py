@@ -10,7 +10,7 @@ from fairlog.projections.reader import read_summary
 from fairlog.projections.redis import RedisStore
 from fairlog.projections.store import Content, Table, ViewStore
 from fairlog.streams.journal import History
-from fairlog.streams.records import read_record
+from fairlog.streams.records import read_heading, read_record
 from fairlog.streams.replay import Replica
 
 MOST_DIFFERENCES = 20
@@ -32,6 +32,14 @@ async def compare(journal: History, store: ViewStore, pool: str) -> list[str]:
     except ValueError:
         return ["the summary cannot be read"]
     return list(islice(_differences(stored, await rebuilt(journal, pool, seq)), MOST_DIFFERENCES))
+
+
+async def hash_at(journal: History, pool: str, seq: int) -> str | None:
+    """The hash of one entry, if the journal has it: what ties a checkpoint to its journal."""
+    async with aclosing(journal.read(pool, seq - 1)) as batches:
+        async for batch in batches:
+            return read_heading(batch[0]).hash
+    return None
 
 
 async def rebuilt(journal: History, pool: str, seq: int) -> Content:

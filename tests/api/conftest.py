@@ -1,5 +1,6 @@
 """An embedded service in the test's own event loop, and a session with it."""
 
+import json
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -31,6 +32,22 @@ class Api:
         status, body = await self.call(f"/v1/pools/{pool}/events", "POST", json=event, **options)
         assert status == 200, body
         return body
+
+
+def types(answer):
+    return [decision["type"] for decision in answer["decisions"]]
+
+
+async def next_ids(response, count):
+    ids = []
+    while len(ids) < count:
+        frame = (await response.content.readuntil(b"\n\n")).decode()
+        assert frame, f"the stream ended after {ids}"
+        fields = dict(line.split(": ", 1) for line in frame.splitlines() if line)
+        if "data" in fields:
+            assert json.loads(fields["data"])["id"] == fields["id"]
+            ids.append(fields["id"].removeprefix("default/"))
+    return ids
 
 
 @asynccontextmanager

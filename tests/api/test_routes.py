@@ -15,13 +15,9 @@ from fairlog.projections.memory import MemoryStore
 from fairlog.projections.projector import Projector
 from fairlog.streams import errors
 from fairlog.streams.embedded.service import EmbeddedService
-from tests.api.conftest import POOL, serving
+from tests.api.conftest import POOL, serving, types
 from tests.servers.process import eventually
 from tests.streams.stories import about, config, node, run, submit
-
-
-def types(answer):
-    return [decision["type"] for decision in answer["decisions"]]
 
 
 async def test_an_event_is_answered_once(api):
@@ -188,6 +184,19 @@ async def test_views_that_are_behind_are_shown_but_never_go_back(api, monkeypatc
     monkeypatch.setattr(MemoryStore, "summary", flushed)
     status, problem = await api.call(f"{POOL}/queues")
     assert (status, "only reached seq 0" in problem["message"]) == (503, True)
+
+
+async def test_views_of_a_lost_journal_set_no_floor(api, monkeypatch):
+    summary = msgspec.json.encode(await api.get("") | {"seq": 900})
+
+    async def left_over(*_):
+        return summary
+
+    monkeypatch.setattr(lookups, "PATIENCE_SECONDS", 0.05)
+    with monkeypatch.context() as patch:
+        patch.setattr(MemoryStore, "summary", left_over)
+        assert (await api.get(""))["seq"] == 900
+    assert (await api.get(""))["seq"] == 1
 
 
 async def test_the_page_is_served_under_a_strict_policy(api):

@@ -1,7 +1,6 @@
 """Server-sent decisions and the journal's export."""
 
 import asyncio
-import json
 import socket
 import sqlite3
 from contextlib import aclosing, closing
@@ -13,22 +12,9 @@ from fairlog.api import feed, streaming
 from fairlog.streams.embedded.database import FILE_NAME
 from fairlog.streams.embedded.service import EmbeddedService
 from fairlog.streams.records import read_record
-from tests.api.conftest import POOL, serving
+from tests.api.conftest import POOL, next_ids, serving
 from tests.servers.process import eventually
 from tests.streams.stories import config, encode, submit
-
-
-async def next_ids(response, count):
-    ids = []
-    while len(ids) < count:
-        frame = (await response.content.readuntil(b"\n\n")).decode()
-        assert frame, f"the stream ended after {ids}"
-        fields = dict(line.split(": ", 1) for line in frame.splitlines() if line)
-        if "data" in fields:
-            assert json.loads(fields["data"])["id"] == fields["id"]
-            ids.append(fields["id"].removeprefix("default/"))
-    return ids
-
 
 RESUMING = {
     "from now": ("", {}, "4/1 4/2"),

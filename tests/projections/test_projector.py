@@ -8,6 +8,7 @@ import pytest
 from redis.asyncio import Redis
 
 from fairlog.domain.errors import Unreachable
+from fairlog.projections.projection import Projection
 from fairlog.projections.projector import Projector
 from fairlog.projections.reader import Reader
 from fairlog.projections.redis import RedisStore
@@ -116,6 +117,31 @@ async def test_damage_stops_one_pool_at_the_last_sound_entry(journal, store, tmp
         await reaches(journal, store, 7, "other")
         await reaches(journal, store, 49)
         assert "expected seq 50" in projector.stopped[POOL]
+
+
+async def test_garbled_views_are_replaced(journal, redis_store, redis_url, prefix):
+    await project(RECORDS[:50], redis_store)
+    async with Redis.from_url(redis_url) as redis:
+        await redis.hset(f"{prefix}:pool:default:workloads", "default/x", "?")
+    journal.append(RECORDS)
+    async with running(journal, redis_store):
+        await reaches(journal, redis_store, 100)
+
+
+@pytest.mark.parametrize("method", ["fold", "take_change"])
+async def test_a_fault_stops_one_pool(journal, redis_store, monkeypatch, method):
+    sound = getattr(Projection, method)
+
+    def faulty(projection, *given):
+        assert projection._replica.name != POOL, "a planted fault"
+        return sound(projection, *given)
+
+    monkeypatch.setattr(Projection, method, faulty)
+    journal.append([*RECORDS, *journal_of(reclaim(pool="other"))])
+    async with running(journal, redis_store) as projector:
+        await reaches(journal, redis_store, 7, "other")
+        assert "a planted fault" in projector.stopped[POOL]
+        assert await redis_store.summary(POOL) is None
 
 
 async def test_a_newer_format_ends_it(journal, redis_store, redis_url, prefix):

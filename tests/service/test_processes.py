@@ -6,10 +6,12 @@ import socket
 import subprocess
 from pathlib import Path
 
+import aiohttp
 import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.api.conftest import POOL, next_ids, types
 from tests.servers.process import HOST
 from tests.service.running import distributed, embedded
 from tests.streams.stories import FAIRLOG, about, reclaim, submit
@@ -66,6 +68,22 @@ def test_views_and_metrics_outlive_a_kill(service):
         assert "fairlog_wait_seconds_count default vision" not in readings(service)
     assert service.terminate() == 0
     assert "Traceback" not in service.output
+
+
+async def test_streams_and_replicas_are_alike_in_both_modes(service):
+    for event in reclaim()[:2]:
+        service.publish(event)
+    stream, headers = f"{service.url}{POOL}/decisions/stream", {"Last-Event-ID": "default/2/1"}
+    async with aiohttp.ClientSession() as session, session.get(stream, headers=headers) as sse:
+        assert await next_ids(sse, 1) == ["2/2"]
+        _, tried = service.request(f"{POOL}/dry-run", reclaim()[2])
+        answer = service.publish(reclaim()[2])
+        assert await next_ids(sse, 2) == ["3/1", "3/2"]
+    assert types(json.loads(tried)) == types(answer) == ["WorkloadQueued", "WorkloadPreempted"]
+    assert service.get("manifests")["seq"] == 3
+    [line] = service.request(f"{POOL}/journal?after=2")[1].splitlines()
+    assert json.loads(line)["decisions"] == answer["decisions"]
+    assert service.request("/v1/pools/nope/queues")[0] == 404
 
 
 def test_alerts_use_documented_metrics():

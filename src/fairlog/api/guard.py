@@ -1,6 +1,7 @@
 """The door: a token, or with no tokens, a request that no other site's page could have made."""
 
 import ipaddress
+from functools import lru_cache
 
 from aiohttp import web
 from yarl import URL
@@ -37,6 +38,7 @@ def bearer(request: web.Request, tokens: Tokens) -> Caller:
     raise Unauthorized("this service does not know that token")
 
 
+@lru_cache(maxsize=64)
 def _names_loopback(host: str) -> bool:
     try:
         url = URL(f"http://{host}")

@@ -4,11 +4,14 @@ import asyncio
 import time
 
 from aiohttp import web
+from msgspec import Raw
 
 from fairlog.api import wire
 from fairlog.api.answers import answer, pool_name, query
 from fairlog.projections.reader import Reader
 from fairlog.projections.store import Table
+from fairlog.projections.verify import hash_at
+from fairlog.projections.views import One
 from fairlog.streams.errors import Unavailable
 from fairlog.streams.journal import Journal
 
@@ -44,7 +47,10 @@ class Lookups:
         while seq < wanted and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
             seq = await self._reader.seq(pool)
-        if seq < max(least, wanted - MOST_ENTRIES_BEHIND):
+        if seq < least and not await hash_at(self._journal, pool, least):
+            # What was shown came from a Redis that had outlived its journal.
+            least = self._shown[pool] = seq
+        if seq < max(least, self._expected.get(pool, 0) - MOST_ENTRIES_BEHIND):
             raise Unavailable(
                 f"the views of pool {pool} have only reached seq {seq}; the projector is "
                 "catching up, or is not running"
@@ -83,6 +89,10 @@ class Lookups:
         query(request, wire.Query)
         name = row_name(request)
         return answer(await self._reader.one(await self._pool(request), table, name))
+
+    async def workload_as_shown(self, pool: str, key: str) -> One[Raw]:
+        """Without waiting for the views, for a caller that reads the rest from the journal."""
+        return await self._reader.one(pool, Table.WORKLOADS, key)
 
     async def usage(self, table: Table, request: web.Request) -> web.Response:
         query(request, wire.Query)

@@ -80,7 +80,9 @@ async def _read(request: web.Request) -> bytes:
     if "Content-Encoding" in request.headers:
         raise BadRequest("the body has a Content-Encoding; send it as plain JSON")
     try:
-        async with asyncio.timeout(None if request.content.is_eof() else BODY_SECONDS):
+        if request.content.is_eof():  # Nearly always, and then a timer would only cost time.
+            return await request.read()
+        async with asyncio.timeout(BODY_SECONDS):
             return await request.read()
     except web.HTTPRequestEntityTooLarge:
         raise _too_large() from None

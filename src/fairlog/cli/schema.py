@@ -1,5 +1,6 @@
 """`fairlog schema`."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated
 
@@ -16,7 +17,7 @@ class Subject(StrEnum):
     OPENAPI = "openapi"
 
 
-_DOCUMENTS = {
+_DOCUMENTS: dict[Subject, Callable[[], object]] = {
     Subject.EVENTS: event_schema,
     Subject.DECISIONS: decision_schema,
     Subject.OPENAPI: openapi,

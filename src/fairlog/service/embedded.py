@@ -25,7 +25,7 @@ async def start_embedded(process: Process, data: Path, door: Door) -> str:
 
     store = MemoryStore()
     cache = ViewCache(data, store)
-    await cache.load()
+    await cache.load(journal)
     process.push_async_callback(cache.save)
     process.start(cache.keep_saving())
     start_projector(process, journal, store)

@@ -6,10 +6,11 @@ import sys
 from datetime import UTC, datetime
 from enum import StrEnum
 
+from aiohttp.http import HttpProcessingError
+
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
-# They log every retry with a traceback, where we log one line for the outage. aiohttp quotes the
-# bytes of a malformed request, which may be a token.
-_QUIET_LIBRARIES = ("aiokafka", "faust", "mode", "redis", "aiohttp")
+# They log every retry with a traceback, where we log one line for the outage.
+_QUIET_LIBRARIES = ("aiokafka", "faust", "mode", "redis")
 
 
 class LogFormat(StrEnum):
@@ -51,5 +52,11 @@ def set_up_logs(style: LogFormat, level: LogLevel) -> None:
     logging.captureWarnings(True)
     logging.getLogger("fairlog").setLevel(level.upper())
     for library in _QUIET_LIBRARIES:
-        shown = level is LogLevel.DEBUG and library != "aiohttp"
+        shown = level is LogLevel.DEBUG
         logging.getLogger(library).setLevel(logging.WARNING if shown else logging.CRITICAL + 1)
+    logging.getLogger("aiohttp.server").addFilter(_is_not_a_malformed_request)
+
+
+def _is_not_a_malformed_request(record: logging.LogRecord) -> bool:
+    """aiohttp would quote its bytes, which may be a token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))

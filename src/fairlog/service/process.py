@@ -1,7 +1,6 @@
 """One process of the service: the parts that it runs, and its listener."""
 
 import asyncio
-import errno
 import logging
 import os
 from collections.abc import Callable, Coroutine
@@ -70,11 +69,12 @@ class Process(AsyncExitStack):
         try:
             await web.TCPSite(runner, host, port, backlog=_BACKLOG).start()
         except OSError as error:
-            reason = os.strerror(error.errno) if error.errno in errno.errorcode else error.strerror
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise FairlogError(
                 f"cannot listen on {host}:{port}: {reason}; choose another --host or --port"
             ) from None
-        return str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
+        address, port, *_ = runner.addresses[0]
+        return str(URL.build(scheme="http", host=host or address, port=port))
 
     def _unready(self) -> str | None:
         return next(filter(None, (check() for check in self.checks)), None)

@@ -1,6 +1,6 @@
 """An embedded service's views, kept in a file so that a restart need not fold all of history.
 
-Like Redis, it is disposable: if it is missing, damaged or of another format, it is ignored.
+Like Redis, it is disposable: if it is missing, damaged or of another journal, it is ignored.
 """
 
 import asyncio
@@ -14,6 +14,9 @@ import msgspec
 
 from fairlog.projections.reader import read_summary
 from fairlog.projections.store import FORMAT, Change, Content, ViewStore
+from fairlog.projections.verify import hash_at
+from fairlog.streams.errors import Damaged
+from fairlog.streams.journal import History
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +32,7 @@ class ViewCache:
         self._store = store
         self._saved_entries = 0
 
-    async def load(self) -> None:
+    async def load(self, journal: History) -> None:
         try:
             packed = gzip.decompress(self._path.read_bytes())
             pools = msgspec.msgpack.decode(packed, type=dict[str, Content])
@@ -39,7 +42,10 @@ class ViewCache:
             log.warning("%s cannot be read (%s); making the views again", self._path, error)
             return
         for pool, content in pools.items():
-            await self._store.write(pool, Change(None, **msgspec.structs.asdict(content)))
+            summary = read_summary(content.summary or b"")
+            with suppress(Damaged):
+                if await hash_at(journal, pool, summary.seq) == summary.hash:
+                    await self._store.write(pool, Change(None, **msgspec.structs.asdict(content)))
         self._saved_entries = await self._entries()
 
     async def keep_saving(self) -> None:
