@@ -1,0 +1,18 @@
+"""One cause of waiting, with what is needed to tell of it and to mend it."""
+
+from msgspec import Struct
+
+from fairlog.domain.explain.report import Blocker, Cause
+from fairlog.domain.state.quota import Demand
+from fairlog.domain.state.request import Pods
+from fairlog.domain.state.vacancies import Gang
+
+
+class Finding(Struct):
+    cause: Cause
+    message: str
+    subject: str = ""  # the flavor, or whatever else the cause is about
+    pods: Pods | None = None
+    short: Demand = {}  # the whole amounts asked, of the pairs that do not fit
+    gang: Gang | None = None  # the pods that find no room
+    blockers: list[Blocker] = []

@@ -1,0 +1,211 @@
+"""The one main reason for which a workload in line at an active queue still waits."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from fairlog.domain.explain.barriers import Barrier, Barriers, immune
+from fairlog.domain.explain.finding import Finding
+from fairlog.domain.explain.flavors import HOPELESS, Survey
+from fairlog.domain.explain.occupants import in_the_way
+from fairlog.domain.explain.report import Blocker, Cause
+from fairlog.domain.explain.room import has_room_now
+from fairlog.domain.explain.scene import Scene
+from fairlog.domain.explain.words import amounts_of, instant, listed
+from fairlog.domain.scheduling.offers import Offers
+from fairlog.domain.scheduling.placement import gangs_of
+from fairlog.domain.scheduling.placing_plan import stopping_gone
+from fairlog.domain.scheduling.plan import Plan
+from fairlog.domain.state.footprint import Footprint, footprint_of, gone
+from fairlog.domain.state.quota import Demand, fits
+from fairlog.domain.state.workload import STOPPING, Workload
+
+
+class Inquiry:
+    """Good while its scene stands."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.survey = Survey(scene)
+        self.way = self.survey.way
+        self.plan = scene.viable_plan()
+        if self.plan and scene.pinned and not self._only_stops_are_missing(self.plan):
+            self.plan = None  # It reserves its node, but finds nobody there to preempt.
+
+    @cached_property
+    def obstacle(self) -> Finding | None:
+        """What would keep it out even if it were first in line."""
+        return None if self.plan else self.survey.obstacle()
+
+    @cached_property
+    def occupants(self) -> list[Workload]:
+        return in_the_way(self.scene, self.way) if self.way else []
+
+    @cached_property
+    def barriers(self) -> Barriers | None:
+        if self.obstacle is None or self.way is None or self.obstacle.cause in HOPELESS:
+            return None
+        return Barriers(self.scene, self.obstacle, self.way.demand)
+
+    def main(self) -> Finding:
+        scene, obstacle = self.scene, self.obstacle
+        if scene.workload.hold:
+            return self._holding()
+        if obstacle and self.way is None:
+            return obstacle
+        head = next(iter(scene.line))
+        if scene.queue.spec.strict_fifo and not scene.pinned and head is not scene.workload:
+            message = (
+                f"is behind {head.key} in {scene.queue.name}, where nobody passes (StrictFIFO)"
+            )
+            blocker = Blocker(workload=head.key, message="is first in line, and waits")
+            return Finding(Cause.BEHIND_IN_LINE, message, blockers=[blocker])
+        if obstacle:
+            return self._deeper(obstacle)
+        if self.plan and scene.pinned:
+            stopping = self._stopping_near(self._footprint(self.plan))
+            return self._awaiting(stopping, "has reserved its node")
+        return self._outrun()
+
+    def _only_stops_are_missing(self, plan: Plan) -> bool:
+        state = self.scene.state
+        with stopping_gone(state):
+            return fits(plan.demand) and has_room_now(
+                state, gangs_of(plan.menu.request, plan.assignment)
+            )
+
+    def _footprint(self, plan: Plan) -> Footprint:
+        nodes, sets = self.scene.state.nodes.by_name, plan.menu.request.sets
+        required = (nodes[name] for pods in sets if (name := pods.spec.required_node))
+        return Footprint(plan.demand, tuple((node, (), 0) for node in required))
+
+    def _holding(self) -> Finding:
+        scene, hold = self.scene, self.scene.workload.hold
+        assert hold
+        held = footprint_of(scene.workload.request, scene.queue, hold.assignment, scene.state.nodes)
+        nodes = listed(dict.fromkeys(node.name for node, _, _ in held.spots))
+        return self._awaiting(self._stopping_near(held), f"has room kept for it on {nodes}")
+
+    def _stopping_near(self, footprint: Footprint) -> list[Workload]:
+        stopping = [other for _, other in sorted(self.scene.state.stopping.items())]
+        return [other for other in stopping if _overlap(footprint, other.footprint)] or stopping
+
+    def _awaiting(self, stopping: list[Workload], opening: str) -> Finding:
+        timeout = self.scene.state.config.settings.stop_timeout
+        latest = instant(max((other.since for other in stopping), default=0) + timeout)
+        message = (
+            f"{opening}, and waits for {listed(other.key for other in stopping)} to stop, "
+            f"by {latest} at the latest"
+        )
+        return Finding(Cause.AWAITING_STOPS, message, blockers=_blockers(stopping))
+
+    def _deeper(self, obstacle: Finding) -> Finding:
+        """A shortage that one rule alone makes binding is put down to that rule."""
+        scene, plan = self.scene, self.survey.plan
+        if plan.complete and plan.victims == [] and not scene.pinned:
+            stopping = [other for other in self.occupants if other.phase == STOPPING]
+            stopping = stopping or self._stopping_near(Footprint(plan.demand))
+            return self._awaiting(stopping, "need preempt nobody")
+        if scene.kept_for:
+            with gone(scene.kept_for.values()):
+                unheld = scene.viable_plan()
+            if self.way and not self.occupants:
+                return self._held(obstacle, self.way.demand)
+            if unheld and not (scene.pinned and scene.viable_plan()):
+                return self._held(obstacle, unheld.demand)
+        spared = self.barriers.spared if self.barriers else {}
+        for barrier, cause in _IMMUNITIES.items():
+            with _exposed(spared.get(barrier, ())):
+                freed = scene.viable_plan() if spared.get(barrier) else None
+            if freed and (others := [v for v, _ in freed.victims or () if v in spared[barrier]]):
+                message = f"{obstacle.message}. It could preempt, but {immune(barrier, others)}"
+                return replace(obstacle, cause=cause, message=message, blockers=_blockers(others))
+        return replace(obstacle, blockers=_blockers(self.occupants))
+
+    def _held(self, obstacle: Finding, demand: Demand) -> Finding:
+        kept_for, wanted = self.scene.kept_for, Footprint(demand)
+        holders = [w for w, held in kept_for.items() if _overlap(wanted, held)] or list(kept_for)
+        blockers = [
+            Blocker(workload=w.key, message=f"has {_taken(kept_for[w])} kept for it")
+            for w in holders
+        ]
+        message = (
+            f"{obstacle.message}. That counts what is kept for {listed(w.key for w in holders)}"
+        )
+        return replace(obstacle, cause=Cause.HELD_FOR_OTHERS, message=message, blockers=blockers)
+
+    def _outrun(self) -> Finding:
+        """Nothing is wrong with its plan, so it does not get a turn, or loses it."""
+        scene, plan = self.scene, self.plan
+        offers = Offers(scene.state, shortcuts=True).gather(scene.queue.tree.waiting)
+        first = next((offer.workload for offer in offers if offer.queue is scene.queue), None)
+        if first and first is not scene.workload:
+            message = f"is behind {first.key}, which has the turn of {scene.queue.name}"
+            blocker = Blocker(workload=first.key, message="goes first, and cannot start yet")
+            return Finding(Cause.BEHIND_IN_LINE, message, blockers=[blocker])
+        victims = [victim for victim, _ in (plan and plan.victims) or ()]
+        if victims and all(victim.phase == STOPPING for victim in victims):
+            return self._awaiting(victims, "has found its victims")
+        claims = {
+            offer.workload.key: "waits for its victims to stop"
+            if offer.plan.victims
+            else f"is the blocked head of {offer.queue.name} (StrictFIFO)"
+            for offer in offers
+            if offer.queue is not scene.queue
+            and (offer.plan.victims or not offer.plan.viable)
+            and plan
+            and _overlap(Footprint(plan.demand), Footprint(offer.plan.demand))
+        }
+        if plan and claims:
+            message = f"needs {amounts_of(plan.demand)}, which is set aside for {listed(claims)}"
+            blockers = [Blocker(workload=key, message=why) for key, why in claims.items()]
+            return Finding(Cause.QUOTA_EARMARKED, message, blockers=blockers)
+        # Only a journal from another version of the policy can leave a pool like this.
+        return Finding(Cause.FITS, "fits, and is considered again with the next event")
+
+
+_IMMUNITIES = {
+    Barrier.PROTECTED: Cause.VICTIMS_PROTECTED,
+    Barrier.SHIELDED: Cause.VICTIMS_SHIELDED,
+}
+
+
+@contextmanager
+def _exposed(workloads: Iterable[Workload]) -> Iterator[None]:
+    """Look at the pool as if these were neither protected nor shielded."""
+    before = [(each, each.protected, each.struck_by) for each in workloads]
+    for each, _, _ in before:
+        each.protected, each.struck_by = False, {}
+    try:
+        yield
+    finally:
+        for each, protected, struck_by in before:
+            each.protected, each.struck_by = protected, struck_by
+
+
+def _overlap(ours: Footprint, theirs: Footprint) -> bool:
+    """Whether they draw on the same quota of one tree, or on the same node."""
+
+    def sources(footprint: Footprint) -> set[object]:
+        pairs = {(account.member.path[-1], account.pair) for account in footprint.usage}
+        return {*pairs, *(node for node, _, _ in footprint.spots)}
+
+    return not sources(ours).isdisjoint(sources(theirs))
+
+
+def _taken(footprint: Footprint) -> str:
+    nodes = listed(dict.fromkeys(node.name for node, _, _ in footprint.spots))
+    return amounts_of(footprint.usage) + (f" on {nodes}" if nodes else "")
+
+
+def _blockers(workloads: Iterable[Workload]) -> list[Blocker]:
+    return [
+        Blocker(
+            workload=other.key,
+            message=f"{'is stopping, and still has' if other.phase == STOPPING else 'has'} "
+            f"{_taken(other.footprint)} in {other.cluster_queue}, at priority {other.priority}",
+        )
+        for other in workloads
+    ]

@@ -1,0 +1,114 @@
+"""`fairlog explain`."""
+
+import asyncio
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from fairlog.cli.options import Format, JournalFile, Namespace, Output
+from fairlog.cli.output import print_data, say
+from fairlog.cli.sending import Workload, with_client
+from fairlog.client.blocking import Client
+from fairlog.client.names import split_name
+from fairlog.domain.events import DEFAULT_NAMESPACE
+from fairlog.domain.explain import Explanation
+from fairlog.domain.explain.report import Preemption
+from fairlog.history.explaining import Explainer
+from fairlog.streams import files
+from fairlog.streams.lines import STANDARD_STREAM, open_input
+
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
+
+
+@with_client
+def explain(
+    client: Client,
+    workload: Workload,
+    at: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SEQ|TIME", help="As it was after that entry, at that time, or so long ago: 2h."
+        ),
+    ] = None,
+    journal: JournalFile = None,
+    namespace: Namespace = DEFAULT_NAMESPACE,
+    output: Output = Format.TABLE,
+) -> None:
+    """Say why a workload waits and what would admit it, who preempted it, and what came before.
+
+    Examples:
+      fairlog explain vision/train
+      fairlog explain vision/train --at 2026-01-31T09:00Z
+      fairlog explain vision/train --journal export.jsonl --at 1200 -o json
+    """
+    key = "/".join(split_name(workload, namespace))
+    if journal:
+        told = _from_file(journal, client.pool, key, at)
+    else:
+        told = msgspec.convert(client.explain(key, at=at), Explanation)
+    if output is Format.TABLE:
+        for line in _lines(told):
+            say(line)
+    else:
+        print_data(told, output)
+
+
+def _from_file(path: Path, pool: str, key: str, at: str | None) -> Explanation:
+    if path != STANDARD_STREAM and path.is_file():
+        return asyncio.run(Explainer(files.JournalFile(path)).explain(pool, key, at))
+    # An explanation reads the journal more than once, which a pipe does not allow.
+    with open_input(path) as stream, tempfile.TemporaryDirectory() as folder:
+        with (copy := Path(folder, "journal.jsonl")).open("wb") as target:
+            shutil.copyfileobj(stream, target)
+        return _from_file(copy, pool, key, at)
+
+
+def _lines(told: Explanation) -> Iterator[str]:
+    key = f"{told.namespace}/{told.name}"
+    reason = f" ({told.reason})" if told.reason != told.state else ""
+    yield f"{key} is {told.state}{reason}, as of seq {told.seq}, {told.time:{_TIME}}."
+    yield f"It {told.message}."
+    if told.can_ever_fit is not None:
+        yield (
+            "It would fit an idle pool."
+            if told.can_ever_fit
+            else "As things are, it can never fit."
+        )
+    if told.line:
+        place = f"number {told.line.position:,} of {told.line.length:,}"
+        yield f"It is {place} in line at {told.cluster_queue}."
+    if told.suggestion:
+        yield from _section("To admit it", [f"{told.suggestion.message}."])
+    several = len({note.pod_set for note in told.flavors}) > 1
+    yield from _section(
+        "Flavors",
+        (f"{f'{n.pod_set}, ' if several else ''}{n.flavor}: {n.message}" for n in told.flavors),
+    )
+    yield from _section("In its way", (f"{b.workload} {b.message}" for b in told.blockers))
+    yield from _section("Why it does not preempt", (n.message for n in told.why_no_preemption))
+    if told.preemption:
+        yield from _preemption(told.preemption)
+    width = len(str(told.timeline[-1].seq)) if told.timeline else 0
+    yield from _section(
+        "Timeline", (f"{m.time:{_TIME}}  seq {m.seq:<{width}}  {m.message}" for m in told.timeline)
+    )
+
+
+def _preemption(what: Preemption) -> Iterator[str]:
+    sides = [side.message for side in (what.preemptor, what.victim) if side]
+    others = [f"preempted with it: {', '.join(what.other_victims)}"] if what.other_victims else []
+    yield from _section(
+        f"Last preemption ({what.reason}), at seq {what.seq}, {what.time:{_TIME}}",
+        [f"It {what.message}.", *sides, *others],
+    )
+    yield from _section("Why it was the victim", what.why_this_victim)
+
+
+def _section(title: str, lines: Iterable[str]) -> Iterator[str]:
+    if body := [f"  {line}" for line in lines]:
+        yield from ("", f"{title}:", *body)
