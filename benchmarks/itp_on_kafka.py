@@ -18,6 +18,7 @@ from typing import NamedTuple
 import uvloop
 
 from benchmarks.servers import deployed, parser, seconds_until_projected
+from tests.builders import cohort
 from tests.servers import events
 from tests.servers.traffic import Traffic
 from tests.shared import SHARED
@@ -49,7 +50,7 @@ def config(jobs):
         work[job.tenant] += job.seconds * job.gpus
         largest[job.tenant] = max(largest[job.tenant], job.gpus)
     departments = ["research", "product"]
-    objects = [events.FLAVOR, *(events.cohort(name, "company") for name in departments)]
+    objects = [events.FLAVOR, *(cohort(name, parent="company") for name in departments)]
     for number, tenant in enumerate(sorted(work)):
         quota = max(largest[tenant], math.ceil(work[tenant] / span))
         objects += events.queue(tenant, quota, cohort=departments[number % 2], resource=GPU)

@@ -41,7 +41,7 @@ def baseline_config(quota=20, borrowing_limit=100):
     return [events.FLAVOR] + [
         manifest
         for name in BASELINE_QUEUES
-        for manifest in events.queue(name, quota, cohort=name[:3], borrowingLimit=borrowing_limit)
+        for manifest in events.queue(name, quota, cohort=name[:3], borrow=borrowing_limit)
     ]
 
 

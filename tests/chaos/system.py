@@ -5,6 +5,7 @@ import itertools
 import random
 from contextlib import AsyncExitStack
 
+from tests.builders import pool_settings
 from tests.servers import events
 from tests.servers.deployment import Deployment
 from tests.servers.traffic import Traffic
@@ -16,7 +17,7 @@ _WORKLOADS_A_SECOND = 20
 _MOST_LIVE = 120
 _CONFIG = [
     events.FLAVOR,
-    events.pool_settings(stopTimeout=f"{STOP_TIMEOUT_SECONDS}s"),
+    pool_settings(stopTimeout=f"{STOP_TIMEOUT_SECONDS}s"),
     *events.queue("vision", 4, cohort="all"),
     *events.queue("speech", 4, cohort="all"),
 ]

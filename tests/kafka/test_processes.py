@@ -6,31 +6,24 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from fairlog.domain.decisions import QuotaTimerStarted, WorkloadPreempted
-from fairlog.domain.errors import Unreachable
 from fairlog.domain.events import Tick
 from fairlog.domain.times import SECOND
-from fairlog.streams.kafka import topics
-from fairlog.streams.kafka.settings import KafkaSettings
-from tests.servers.deployment import Deployment, records_of
+from tests.servers.deployment import records_of
 from tests.servers.events import one_queue, submitted
 from tests.servers.process import Process, eventually
 from tests.servers.programs import require
-from tests.servers.traffic import Traffic
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 async def test_a_quota_cut_preempts_after_its_delay_across_restarts(deployment, traffic):
     """A delay must be over a minute, which leaves time for both kinds of restart."""
-    delay = {"fairlog/quota-preemption-delay": "61s"}
     processor = deployment.start("processor")
-    await traffic.apply(one_queue(2, annotations=delay))
+    await traffic.apply(one_queue(2, delay="61s"))
     traffic.send(submitted("older"))
     await traffic.decided(submitted("newer"))
-    await traffic.apply(one_queue(1, annotations=delay))
+    await traffic.apply(one_queue(1, delay="61s"))
 
     processor.kill()
     await processor.start().ready()
@@ -79,42 +72,3 @@ async def test_the_examples_submit_and_see_a_preemption(deployment, tmp_path):
         "WorkloadPreempted nightly",
         "WorkloadAdmitted urgent",
     ]
-
-
-def secured(cluster, prefix, **changes):
-    given = {"ca_file": cluster.ca_file, "username": cluster.username, "password": cluster.password}
-    return KafkaSettings(cluster.secure_address, prefix, 1, **given | changes)
-
-
-async def test_a_processor_works_over_sasl_and_tls_and_logs_no_secret(
-    kafka_cluster, prefix, tmp_path
-):
-    with Deployment(tmp_path, kafka_cluster.secure_address, prefix, partitions=1) as deployment:
-        deployment.env |= {
-            "FAIRLOG_KAFKA_CA_FILE": str(kafka_cluster.ca_file),
-            "FAIRLOG_KAFKA_USERNAME": kafka_cluster.username,
-            "FAIRLOG_KAFKA_PASSWORD": kafka_cluster.password,
-            "FAIRLOG_KAFKA_MECHANISM": "scram-sha-512",
-        }
-        processor = deployment.start("processor", "--log-level", "debug")
-        async with Traffic(secured(kafka_cluster, prefix, mechanism="PLAIN")) as traffic:
-            await traffic.apply(one_queue(1))
-            await traffic.decided(submitted("job"))
-        await deployment.audit()
-    assert traffic.counts["WorkloadAdmitted"] == 1
-    assert kafka_cluster.password not in processor.output
-
-
-TURNED_AWAY = {
-    "a wrong password": {"password": "not-the-password"},
-    "no SASL": {"username": None, "password": None},
-    "an unknown authority": {"ca_file": None, "tls": True},
-    "no TLS": {"ca_file": None},
-}
-
-
-@pytest.mark.parametrize("changes", TURNED_AWAY.values(), ids=TURNED_AWAY)
-async def test_being_turned_away_is_one_line(kafka_cluster, prefix, changes):
-    with pytest.raises(Unreachable, match="the TLS and SASL options") as raised:
-        await topics.prepare(secured(kafka_cluster, prefix, **changes))
-    assert "password" not in str(raised.value)

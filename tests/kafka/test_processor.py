@@ -15,6 +15,7 @@ from fairlog.streams.errors import NotFound, PoolPaused, TimedOut
 from fairlog.streams.kafka import connection, service, wire
 from fairlog.streams.kafka.journal import KafkaJournal
 from fairlog.streams.kafka.service import KafkaService
+from tests.builders import pool_settings
 from tests.kafka.conftest import PARTITIONS, processing
 from tests.servers import events
 from tests.servers.deployment import everything, records_of
@@ -96,7 +97,7 @@ async def test_an_event_that_timed_out_can_be_sent_again_under_its_id(settings, 
 
 async def test_a_backlog_is_merged_by_time_and_no_waiting_answer_times_out(settings, traffic):
     async with processing(settings):
-        await traffic.apply([*one_queue(2), events.pool_settings(stopTimeout="1h")])
+        await traffic.apply([*one_queue(2), pool_settings(stopTimeout="1h")])
         for name in ("answers", "silent"):
             traffic.send(submitted(name))
         await traffic.decided(submitted("urgent", 2, priority=1))
@@ -106,7 +107,7 @@ async def test_a_backlog_is_merged_by_time_and_no_waiting_answer_times_out(setti
     traffic.send({"type": "WorkloadStopped", "name": "answers"})
     await traffic.flushed()
     await asyncio.sleep(0.01)  # into a later millisecond
-    overdue = events.pool_settings(stopTimeout="1ms")
+    overdue = pool_settings(stopTimeout="1ms")
     traffic.send({"type": "ConfigApplied", "objects": [overdue]}, role="config")
     await traffic.flushed()
     async with processing(settings):
@@ -117,7 +118,7 @@ async def test_a_backlog_is_merged_by_time_and_no_waiting_answer_times_out(setti
 
 async def test_a_deadline_fires_on_an_idle_pool_with_one_tick(settings, traffic):
     async with processing(settings):
-        await traffic.apply([*one_queue(1), events.pool_settings(stopTimeout="300ms")])
+        await traffic.apply([*one_queue(1), pool_settings(stopTimeout="300ms")])
         traffic.send(submitted("silent"))
         traffic.send(submitted("urgent", priority=1))
         await traffic.until(lambda: traffic.counts["WorkloadReleased"])

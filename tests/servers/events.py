@@ -1,31 +1,18 @@
-"""Events and manifests as the JSON that a producer sends."""
+"""Events as the JSON that a producer sends, and the queues that they go to."""
 
-KUEUE = "kueue.x-k8s.io/v1beta2"
-FLAVOR = {"apiVersion": KUEUE, "kind": "ResourceFlavor", "metadata": {"name": "standard"}}
+from tests import builders
+
+FLAVOR = builders.flavor()
 
 
-def queue(name, quota, *, cohort=None, resource="cpu", annotations=None, **limits):
+def queue(name, quota, *, resource="cpu", borrow=None, **options):
     """A ClusterQueue that preempts and reclaims, and a LocalQueue of the same name."""
-    flavors = [
-        {"name": "standard", "resources": [{"name": resource, "nominalQuota": quota, **limits}]}
-    ]
-    spec = {
-        "namespaceSelector": {},
-        "preemption": {"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"},
-        "resourceGroups": [{"coveredResources": [resource], "flavors": flavors}],
-    } | ({"cohortName": cohort} if cohort else {})
+    groups = [builders.group(plain={resource: builders.quota(quota, borrow=borrow)})]
+    preempting = {"within": "LowerPriority", "reclaim": "Any"}
     return [
-        _manifest("ClusterQueue", {"name": name, "annotations": annotations or {}}, spec),
-        _manifest("LocalQueue", {"name": name, "namespace": "default"}, {"clusterQueue": name}),
+        builders.cluster_queue(name, groups=groups, **preempting, **options),
+        builders.local_queue(name),
     ]
-
-
-def cohort(name, parent):
-    return _manifest("Cohort", {"name": name}, {"parentName": parent})
-
-
-def pool_settings(**spec):
-    return _manifest("PoolSettings", {"name": "default"}, spec) | {"apiVersion": "fairlog/v1"}
 
 
 def one_queue(quota, **options):
@@ -33,9 +20,6 @@ def one_queue(quota, **options):
 
 
 def submitted(name, amount=1, *, queue="main", resource="cpu", **keys):
+    """Plain JSON, since a load made of checked Structs would cost as much as it measures."""
     pod_sets = [{"requests": {resource: amount}}]
     return {"type": "WorkloadSubmitted", "name": name, "queue": queue, "podSets": pod_sets} | keys
-
-
-def _manifest(kind, metadata, spec):
-    return {"apiVersion": KUEUE, "kind": kind, "metadata": metadata, "spec": spec}

@@ -47,6 +47,7 @@ class KafkaCluster:
 
     With `secure` there is a second listener, `.secure_address`. It speaks TLS signed by
     `.ca_file`, and knows `.username` and `.password` by SASL PLAIN and SCRAM-SHA-512.
+    The PLAIN users `processor` and `api` have that password too, and no rights without an ACL.
     `optimised` lets the JVM compile fully: slower to start, and what a benchmark needs.
     """
 
@@ -70,7 +71,7 @@ class KafkaCluster:
             "transaction.state.log.replication.factor": brokers,
             "transaction.state.log.min.isr": min(brokers, 2),
         }
-        shared |= (self._security() if secure else {}) | dict(settings)
+        shared |= self._security() if secure else {}
         self.brokers = []
         for node in range(brokers):
             listeners = f"PLAINTEXT://{clients[node]},CONTROLLER://{controllers[node]}"
@@ -112,13 +113,16 @@ class KafkaCluster:
         keystore.write_text(key.read_text() + self.ca_file.read_text())
         scram = f"SCRAM-SHA-512=[name={self.username},password={self.password}]"
         self._format_options = ["--add-scram", scram]
+        users = " ".join(f'user_{u}="{self.password}"' for u in (self.username, "processor", "api"))
         modules = "org.apache.kafka.common.security"
         return {
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": keystore,
             "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": f"User:ANONYMOUS;User:{self.username}",
             "listener.name.secure.plain.sasl.jaas.config": (
-                f'{modules}.plain.PlainLoginModule required user_{self.username}="{self.password}";'
+                f"{modules}.plain.PlainLoginModule required {users};"
             ),
             "listener.name.secure.scram-sha-512.sasl.jaas.config": (
                 f"{modules}.scram.ScramLoginModule required;"
