@@ -56,9 +56,10 @@ def write(entries, store, path):
 async def fold_rate(history):
     """Entries a CPU-second: read, decoded, hashed, chained and folded, with no checkpoint."""
     replica, start = replay.Replica("default"), time.process_time()
-    async for batch in history.read("default"):
-        for data in batch:
-            replica.fold(read_record(data))
+    with replica.pool.catching_up():
+        async for batch in history.read("default"):
+            for data in batch:
+                replica.fold(read_record(data))
     return round(replica.pool.seq / (time.process_time() - start))
 
 

@@ -161,6 +161,7 @@ def _change_node(state: State, event: e.NodeEvent) -> None:
     if not isinstance(event, e.NodeRemoved):
         state.set_node(event.name, replace(known, unschedulable=isinstance(event, e.NodeCordoned)))
         return
+    state.index_all()
     for workload in state.nodes.by_name[event.name].workloads.values():
         if event.name not in workload.reported:
             state.touch(workload)

@@ -4,7 +4,8 @@
 nothing, so a journal written under an older policy still opens.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from fairlog.domain.checks import check_event
 from fairlog.domain.decisions import Decision, EventRejected
@@ -90,6 +91,19 @@ class Pool:
         for decision in decisions[done:]:
             apply_decision(state, decision)
         self._close(event, decisions)
+
+    @contextmanager
+    def catching_up(self) -> Iterator[None]:
+        """Inside, only fold and take snapshots. The indexes are brought up to date at the end.
+
+        Most workloads of a long tail come and go within it, and so are never indexed at all.
+        """
+        self.state.unindexed = {}
+        try:
+            yield
+            self.state.index_all()
+        finally:
+            self.state.unindexed = None
 
     def _decide(self, event: Event, time: int | None) -> list[Decision]:
         state = self.state

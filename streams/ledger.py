@@ -27,8 +27,9 @@ class Ledger(Replica):
         """Replace the pool with one as it was after the entry `seq`."""
         del self._tail[seq - self._base_seq :]
         good = Replica.from_checkpoint(self._base) if self._base else Replica(self.name)
-        for data in self._tail:
-            good.fold(read_record(data))
+        with good.pool.catching_up():
+            for data in self._tail:
+                good.fold(read_record(data))
         self.pool, self.head, self.policy = good.pool, good.head, good.policy
         self.tail_bytes = good.tail_bytes
 

@@ -106,7 +106,8 @@ async def load(
     """
     replica = await _nearest_checkpoint(history, pool, seq, time, kind)
     if replica.pool.seq != seq:
-        await _fold_tail(history, replica, seq, time)
+        with replica.pool.catching_up():
+            await _fold_tail(history, replica, seq, time)
     if seq is not None and time is None and replica.pool.seq != seq:
         raise NotFound(f"pool {pool} has no seq {seq}: its journal ends at {replica.pool.seq}")
     return replica

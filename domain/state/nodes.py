@@ -32,10 +32,11 @@ class NodeSpec(Struct, frozen=True, rename="camel", omit_defaults=True):
 class Node:
     """With no `spec` it is not in the pool, and is kept only while a workload names it."""
 
-    __slots__ = ("_nodes", "name", "rank", "room", "spec", "workloads")
+    __slots__ = ("_nodes", "name", "rank", "room", "serial", "spec", "workloads")
 
     def __init__(self, name: str, nodes: "Nodes") -> None:
         self.name = name
+        self.serial = nodes.version
         self.spec: NodeSpec | None = None
         self.room: dict[str, int] = {}
         self.workloads: dict[str, Workload] = {}

@@ -63,6 +63,7 @@ class State:
         self.growth = 0  # changes whenever a node may have gained room
         self.changes: Changes | None = None
         self.originals: Originals | None = None
+        self.unindexed: dict[str, Workload] | None = None  # while the pool is catching up
         self._shapes: dict[ShapeKey, Shape] = {}
         self._sweep_at = _SPARE_SHAPES
         self._plant()
@@ -99,9 +100,14 @@ class State:
             self.changes.workloads.add(workload.key)
 
     def arm(self, workload: Workload) -> None:
+        if self.unindexed and workload.key in self.unindexed:
+            return
         self.timers.set(WORKLOAD, workload.key, deadline(workload, self.config, self.nodes))
 
     def attach(self, workload: Workload) -> None:
+        if self.unindexed is not None:
+            self.unindexed[workload.key] = workload
+            return
         if workload.phase == PENDING:
             self._line_up(workload)
             return
@@ -112,6 +118,8 @@ class State:
         self.arm(workload)
 
     def detach(self, workload: Workload) -> None:
+        if self.unindexed and self.unindexed.pop(workload.key, None):
+            return
         self.touch(workload)
         if workload.phase == PENDING:
             self._leave_line(workload)
@@ -120,6 +128,15 @@ class State:
             self._unseat(workload)
         if self.timers.first is not None:
             self.timers.set(WORKLOAD, workload.key, None)
+
+    def index_all(self) -> None:
+        """Attach the workloads that catching up has put off."""
+        if waiting := self.unindexed:
+            self.refresh()
+            self.unindexed = None
+            for workload in waiting.values():
+                self.attach(workload)
+            self.unindexed = {}
 
     def _runs_undisturbed(self, workload: Workload) -> bool:
         """The common case, in which there is no deadline to look for."""
@@ -292,10 +309,12 @@ class State:
             if workload.protected:
                 self.timers.set(PROTECTION, workload.key, None)
         self._plant()
+        unindexed, self.unindexed = self.unindexed, None  # these stay on their nodes' lists
         for workload in admitted:
             self.attach(workload)
             if workload.phase == RUNNING and self._runs_undisturbed(workload):
                 self.timers.set(WORKLOAD, workload.key, None)
+        self.unindexed = unindexed
         self._shapes = {key: shape for key, shape in self._shapes.items() if shape.head}
         for shape in self._shapes.values():
             self._route(shape)

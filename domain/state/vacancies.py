@@ -64,7 +64,7 @@ class Preference:
     def rank(self, node: Node) -> NodeRank:
         if node.rank is None:
             load = self._load(node)
-            node.rank = (-load if self.packs else load, node.name, id(node), node)
+            node.rank = (-load if self.packs else load, node.name, node.serial, node)
         return node.rank
 
     def _load(self, node: Node) -> int:
