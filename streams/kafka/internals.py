@@ -196,7 +196,7 @@ def new_app(
     class App(faust.App):
         logger = _FAUST_LOG
 
-        class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
+        class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc, valid-type]
             enable_kafka_producer = False
 
         def _new_transport(self) -> Transport:

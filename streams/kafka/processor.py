@@ -40,7 +40,7 @@ _LEAVE_SECONDS = 5
 _SURVEY_SECONDS = 2
 
 
-class _Unparsed(faust.Schema):
+class _Unparsed(faust.Schema[Any, Any]):
     """The agent's events are whole batches, passed on as they are."""
 
     def loads_key(self, app: Any, message: Message, **_: Any) -> Any:
@@ -121,7 +121,7 @@ class Processor:
         )
         inputs = app.topic(*map(settings.topic, INPUTS), acks=False, schema=_Unparsed())
 
-        @app.agent(inputs, name="deliver")  # type: ignore[arg-type]
+        @app.agent(inputs, name="deliver")
         async def deliver(stream: faust.StreamT[Fetched]) -> AsyncIterator[None]:
             async for event in stream.events():
                 self._deliver(shared, event.message.tp, event.value)
@@ -130,8 +130,8 @@ class Processor:
         async def revoked(*_: Any, **__: Any) -> None:
             shared.assigned.clear()
 
-        async def assigned(_: Any, places: set[TP], **__: Any) -> None:
-            self._assign(shared, places)
+        async def assigned(_: Any, /, *arguments: Any, **__: Any) -> None:
+            self._assign(shared, *arguments)
 
         app.on_partitions_revoked.connect(revoked, weak=False)
         app.on_partitions_assigned.connect(assigned, weak=False)

@@ -42,6 +42,8 @@ class System(AsyncExitStack):
             self.add_processor()
             self.add_processor()
             self.projector = self.deployment.start("projector")
+            for part in self.deployment.parts:
+                await part.ready()
             await asyncio.gather(*(self.traffic.apply(_CONFIG, pool) for pool in POOLS))
         except BaseException:
             await self.aclose()
