@@ -2,7 +2,6 @@
 
 import csv
 import json
-from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -150,10 +149,12 @@ HOURS = {
         [
             (0, job("web/a", 2)),
             (1, configured(*team("web", cpu=4, cohort="research"))),
-            (3, TICK),
+            (3, job("speech/b", 4)),
+            (3, job("vision/c", 4)),
+            (3, job("web/urgent", 4, priority=1)),
         ],
         "--by cohort",
-        {"research": (4, 0, 0), "company": (6, 0, 0)},
+        {"research": (4, 0, 4), "company": (6, 0, 6)},
     ),
 }
 
@@ -170,7 +171,7 @@ def test_resource_hours(account, history, flags, expected):
 @pytest.mark.parametrize("seed", range(25))
 def test_the_sums_equal_a_recount_at_every_entry(seed):
     recorder = Recorder()
-    records, held, borrowed, before = [], Counter(), Counter(), None
+    records, held, borrowed, before = [], 0, 0, None
     for event in seeded_history(seed):
         record = recorder.record("default", event, time_of(event))
         if isinstance(record, Record):
@@ -181,19 +182,20 @@ def test_the_sums_equal_a_recount_at_every_entry(seed):
         for queue in replica.pool.state.queues.values():
             for pair, account in queue.accounts.items():
                 if pair[1] == "cpu":
-                    held[queue.name] += account.use / 1000 * hours
-                    borrowed[queue.name] += account.borrowed() / 1000 * hours
+                    held += account.use / 1000 * hours
+                    borrowed += account.borrowed() / 1000 * hours
         replica.fold(record)
         before = record.time
 
-    for by in (By.QUEUE, By.NAMESPACE):
+    for by in By:
         accountant = Accountant("default", by)
         for record in records:
             accountant.add(record)
         rows = [r for g in accountant.finish().groups for r in g.resources if r.resource == "cpu"]
-        assert sum(r.own + r.borrowed for r in rows) == pytest.approx(held.total(), abs=1e-4)
-        assert sum(r.borrowed for r in rows) == pytest.approx(borrowed.total(), abs=1e-4)
         assert all(r.lost <= r.own + r.borrowed + 1e-5 for r in rows)
+        if by is not By.COHORT:  # whose rows overlap
+            assert sum(r.own + r.borrowed for r in rows) == pytest.approx(held, abs=1e-4)
+            assert sum(r.borrowed for r in rows) == pytest.approx(borrowed, abs=1e-4)
 
 
 def test_waits_are_percentiles_of_admissions(account):

@@ -208,6 +208,11 @@ def test_publish_goes_on_past_a_rejection_and_can_be_repeated(cli):
     assert cli.states() == {"a": "Running", "b": "Running"}
 
 
+def test_publish_names_indented_json_as_the_cause(cli):
+    result = cli.run("publish -", json.dumps({"type": "Tick"}, indent=2))
+    assert "must be on one line" in result.stderr.splitlines()[0]
+
+
 def test_publish_sends_an_event_to_its_own_pool_unless_told_otherwise(cli):
     line = json.dumps({"type": "ConfigApplied", "pool": "other", "objects": checked_team("x", 1)})
     assert cli.run("publish - --pool default", line).exit_code == 1

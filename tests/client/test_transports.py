@@ -113,8 +113,8 @@ async def test_explain_is_about_now_or_about_a_past_entry(client):
     then = await client.explain("second")
     await client.publish(finished("first"))
 
-    assert (await client.explain("second", at=waiting.seq))["state"] == then["state"] == "Pending"
-    assert (await client.explain("second"))["state"] == "Running"
+    assert (await client.explain("second", at=waiting.seq)).state == then.state == "Pending"
+    assert (await client.explain("second")).state == "Running"
 
 
 async def test_decisions_begin_after_a_seq_or_an_id(client):

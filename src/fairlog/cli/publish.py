@@ -50,7 +50,8 @@ def publish(
                 if rejection.code == "Unauthorized":
                     raise
                 rejected += 1
-                note(f"error: line {number}: {rejection}")
+                indented = "; an event must be on one line: try `jq -c`" * (line in (b"{", b"["))
+                note(f"error: line {number}: {rejection}{indented}")
                 continue
             except FairlogError:
                 note(f"error: stopped at line {number}; the lines before it were sent")

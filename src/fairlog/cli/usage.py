@@ -1,7 +1,5 @@
 """`fairlog usage`: accounting, as a table, CSV, JSON or YAML."""
 
-import re
-from contextlib import suppress
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Annotated
@@ -12,12 +10,12 @@ from fairlog.cli.options import DEFAULT_URL, Format, JournalFile, PoolName, Toke
 from fairlog.cli.output import print_csv, print_data, print_table, say
 from fairlog.cli.progress import progress
 from fairlog.cli.source import journal_records
-from fairlog.domain.errors import quoted
+from fairlog.domain.errors import FairlogError
 from fairlog.domain.events import DEFAULT_POOL
-from fairlog.domain.times import HOUR, SECOND, format_duration, parse_duration, to_micros
+from fairlog.domain.times import SECOND, format_duration, to_micros
+from fairlog.history.instants import parse_instant
 from fairlog.history.usage import Accountant, By, GroupUsage, Usage
 
-_DAYS = re.compile(r"([0-9]{1,5})d(.*)")
 _RESOURCE_COLUMNS = ["flavor", "resource", "unit", "own", "borrowed", "lost"]
 
 
@@ -28,29 +26,21 @@ class UsageFormat(StrEnum):
     YAML = "yaml"
 
 
-def instant(text: str) -> int:
-    """A date or a time, in UTC unless it says otherwise, or a duration before now."""
-    text = text.strip()
-    with suppress(ValueError):
-        moment = datetime.fromisoformat(text.upper())
-        return to_micros(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
-    match = _DAYS.fullmatch(text.lower())
-    days, rest = (int(match[1]), match[2] or "0") if match else (0, text.lower())
-    with suppress(ValueError):
-        return to_micros(datetime.now(UTC)) - days * 24 * HOUR - parse_duration(rest)
-    raise typer.BadParameter(
-        f"{quoted(text)} is no time; write 2026-01-31, 2026-01-31T09:00Z, or an age such as 7d"
-    )
+def _instant(text: str) -> int:
+    try:
+        return parse_instant(text)
+    except FairlogError as problem:
+        raise typer.BadParameter(str(problem)) from None
 
 
 def usage(
     since: Annotated[
         int | None,
-        typer.Option(parser=instant, metavar="TIME", help="A date, a time, or how long ago: 7d."),
+        typer.Option(parser=_instant, metavar="TIME", help="A date, a time, or how long ago: 7d."),
     ] = None,
     until: Annotated[
         int | None,
-        typer.Option(parser=instant, metavar="TIME", help="The end, which is left out."),
+        typer.Option(parser=_instant, metavar="TIME", help="The end, which is left out."),
     ] = None,
     by: Annotated[By, typer.Option(case_sensitive=False, help="What to sum up for.")] = By.QUEUE,
     output: Annotated[

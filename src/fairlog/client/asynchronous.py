@@ -19,6 +19,7 @@ from fairlog.client.transport import Transport
 from fairlog.domain.decisions import Decision
 from fairlog.domain.errors import FairlogError, quoted
 from fairlog.domain.events import DEFAULT_NAMESPACE, DEFAULT_POOL, WorkloadCancelled
+from fairlog.domain.explain import Explanation
 from fairlog.projections import views
 from fairlog.projections.views import Page
 from fairlog.streams.records import read_record
@@ -135,8 +136,8 @@ class AsyncClient:
             raise WaitTimedOut(message) from None
         return status
 
-    async def explain(self, name: str, *, at: int | str | datetime | None = None) -> dict[str, Any]:
-        """What `fairlog explain -o json` prints: for now, or at a `seq` or a time."""
+    async def explain(self, name: str, *, at: int | str | datetime | None = None) -> Explanation:
+        """Why it waits or was preempted, and its timeline: now, or at a `seq` or a time."""
         when = at.astimezone().isoformat() if isinstance(at, datetime) else at
         return await self._transport.explain(
             *self._locate(name), None if when is None else str(when)

@@ -15,6 +15,7 @@ from fairlog.client.outgoing import Outgoing
 from fairlog.client.results import Receipt, Status, read_decisions
 from fairlog.client.transport import Delivery, Feed, Transport
 from fairlog.domain.errors import FairlogError
+from fairlog.domain.explain import Explanation
 from fairlog.projections.views import Page, WorkloadState, WorkloadView
 from fairlog.streams.errors import Unavailable
 
@@ -121,9 +122,9 @@ class HttpTransport(Transport):
             reason=view.reason if view.outcome else None,
         )
 
-    async def explain(self, namespace: str, name: str, at: str | None) -> dict[str, Any]:
+    async def explain(self, namespace: str, name: str, at: str | None) -> Explanation:
         query = wire.ExplainQuery(at=at)
-        answer: dict[str, Any] = await self.fetch(
+        answer: Explanation = await self.fetch(
             routes.EXPLAIN, query, namespace=namespace, name=name
         )
         return answer

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
@@ -14,9 +14,11 @@ from fairlog.client.retry import Patience
 from fairlog.client.transport import Delivery, Feed, Transport
 from fairlog.domain.decisions import WorkloadDecision
 from fairlog.domain.errors import FairlogError, Unreachable, quoted
+from fairlog.domain.explain import Explanation
 from fairlog.domain.pool import Pool
 from fairlog.domain.reading import for_pool, read_event
 from fairlog.domain.state.workload import RUNNING, workload_key
+from fairlog.history.explaining import Explainer
 from fairlog.streams.errors import NotFound, TimedOut, Unavailable
 from fairlog.streams.kafka import connection, reading, snapshots
 from fairlog.streams.kafka.service import KafkaService
@@ -100,8 +102,11 @@ class KafkaTransport(Transport):
             )
         return await self._ended_status(namespace, name)
 
-    async def explain(self, namespace: str, name: str, at: str | None) -> dict[str, Any]:
-        raise NotImplementedError
+    async def explain(self, namespace: str, name: str, at: str | None) -> Explanation:
+        service = await self._started()
+        explainer = Explainer(service.journal, service.replica)
+        key = workload_key(namespace, name)
+        return await self._retried(lambda: explainer.explain(self._pool, key, at))
 
     async def close(self) -> None:
         self._closed = True

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
-from typing import Any
 
 from fairlog.client.outgoing import Outgoing
 from fairlog.client.results import Receipt, Status
+from fairlog.domain.explain import Explanation
 
 Delivery = tuple[str, bytes]
 """The position to resume from once a decision is handled, and that decision's JSON."""
@@ -51,7 +51,7 @@ class Transport(ABC):
         """Of the latest submission under this name. Raises `NotFound`."""
 
     @abstractmethod
-    async def explain(self, namespace: str, name: str, at: str | None) -> dict[str, Any]: ...
+    async def explain(self, namespace: str, name: str, at: str | None) -> Explanation: ...
 
     @abstractmethod
     async def close(self) -> None: ...

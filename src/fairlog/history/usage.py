@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from itertools import product
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -90,9 +91,10 @@ class _Holding:
     identity: tuple[str, int]
     queue: str
     namespace: str
-    since: int
     amounts: dict[Pair, int]
-    lost_by: Sequence[str] = ()
+    stays: list[tuple[int, list[str]]]
+    """From when it counted in which groups: its queue may move to another cohort."""
+    lost: bool = False
 
 
 class _Rate(NamedTuple):
@@ -128,11 +130,11 @@ class Accountant:
             if isinstance(decision, d.WorkloadDecision):
                 self._note(decision, record.time)
         changes = self._state.take_changes()
-        queues = {name for key in changes.workloads for name in self._update(key, record.time)}
+        keys = changes.workloads.union(self._holdings if changes.config else ())
+        queues = {name for key in sorted(keys) for name in self._update(key, record.time)}
         if changes.config:
             for source in list(self._rates):
                 self._set_rates(source, [], record.time)
-            queues.update(self._use)
         members = {m for name in queues & self._state.queues.keys() for m in self._members(name)}
         for member in members:
             self._set_rates((member.kind, member.name), [*self._rates_of(member)], record.time)
@@ -154,47 +156,53 @@ class Accountant:
         )
 
     def _note(self, decision: d.WorkloadDecision, time: int) -> None:
-        holding = self._holdings.get(workload_key(decision.namespace, decision.name))
-        counts = (self._since or 0) <= time and (self._until is None or time < self._until)
+        key = workload_key(decision.namespace, decision.name)
+        holding = self._holdings.get(key)
         match decision:
             case d.WorkloadQueued():
                 self._queued_at[decision.uid] = time
             case d.WorkloadAdmitted():
                 waited = time - self._queued_at.pop(decision.uid, time)
-                for name in (
-                    self._names(decision.cluster_queue, decision.namespace) if counts else ()
-                ):
-                    self._groups[name].waits.append(waited)
+                for group in self._counting(decision.cluster_queue, decision.namespace, time):
+                    group.waits.append(waited)
             case d.WorkloadPreempted():
-                # One that is admitted and preempted in the same entry has no holding yet.
-                workload = self._state.workloads.get(
-                    workload_key(decision.namespace, decision.name)
-                )
-                queue = (workload and workload.cluster_queue) or (holding and holding.queue)
-                names = self._names(queue, decision.namespace) if queue else []
                 if holding and holding.identity == (decision.uid, decision.admission):
-                    holding.lost_by = names
-                for name in names if counts else ():
-                    self._groups[name].preemptions += 1
+                    holding.lost = True
+                # One that is admitted and preempted in the same entry has no holding yet.
+                victim = holding or self._holding_of(key, time)
+                for group in self._counting(victim.queue, victim.namespace, time) if victim else ():
+                    group.preemptions += 1
             case d.WorkloadEnded():
                 self._queued_at.pop(decision.uid, None)
                 if holding and decision.outcome == "Succeeded":
-                    holding.lost_by = ()  # it finished before it had to stop
+                    holding.lost = False  # it finished before it had to stop
+
+    def _counting(self, queue: str, namespace: str, time: int) -> list[_Group]:
+        """The groups in which to count what happened at an instant: none, outside the period."""
+        if not self._overlap(time, time + 1):
+            return []
+        return [self._groups[name] for name in self._names(queue, namespace)]
+
+    def _holding_of(self, key: str, time: int) -> _Holding | None:
+        workload = self._state.workloads.get(key)
+        if not (workload and workload.phase in ADMITTED and workload.cluster_queue):
+            return None
+        return _Holding(
+            identity=(workload.uid, workload.admission),
+            queue=workload.cluster_queue,
+            namespace=workload.namespace,
+            amounts={account.pair: n for account, n in workload.footprint.usage.items() if n},
+            stays=[(time, self._names(workload.cluster_queue, workload.namespace))],
+        )
 
     def _update(self, key: str, time: int) -> Iterator[str]:
         """Bring one workload's holding up to date, and give the queues whose use may differ."""
-        workload, before, after = (
-            self._state.workloads.get(key),
-            self._holdings.pop(key, None),
-            None,
-        )
-        if workload and workload.phase in ADMITTED and workload.cluster_queue:
-            amounts = {account.pair: n for account, n in workload.footprint.usage.items() if n}
-            identity = workload.uid, workload.admission
-            after = _Holding(identity, workload.cluster_queue, workload.namespace, time, amounts)
+        before, after = self._holdings.pop(key, None), self._holding_of(key, time)
+        if after:
             self._holdings[key] = after
         if before and after and before.identity == after.identity:
-            after.since, after.lost_by = before.since, before.lost_by
+            moved = after.stays if after.stays[0][1] != before.stays[-1][1] else []
+            after.stays, after.lost = before.stays + moved, before.lost
         elif before:
             self._count_loss(before, time)
         for holding, sign in ((before, -1), (after, 1)):
@@ -208,10 +216,11 @@ class Accountant:
 
     def _count_loss(self, holding: _Holding, end: int) -> None:
         # Only the pods that it still had: those that finished earlier lost nothing.
-        if length := self._overlap(holding.since, end):
-            for name in holding.lost_by:
-                for pair, amount in holding.amounts.items():
+        for since, names in reversed(holding.stays) if holding.lost else ():
+            if length := self._overlap(since, end):
+                for name, (pair, amount) in product(names, holding.amounts.items()):
                     self._groups[name].sums[pair].lost += amount * length
+            end = since
 
     def _members(self, queue: str) -> Sequence[Member]:
         """Those whose rates depend on a queue's use."""
