@@ -8,6 +8,7 @@ import msgspec
 from msgspec import inspect
 
 from fairlog.domain.errors import quoted
+from fairlog.domain.fields import Fault
 
 T = TypeVar("T")
 
@@ -29,13 +30,6 @@ _OTHER_VERSION = {
     ("fairSharing", "enable"): "in v1beta2 fair sharing is on if fairSharing is there",
     ("waitForPodsReady", "enable"): "in v1beta2 it is on if waitForPodsReady is there",
 }
-
-
-class Fault(Exception):
-    """What is wrong at one path of a document."""
-
-    def __init__(self, path: str, problem: str) -> None:
-        super().__init__(f"{path}: {problem}" if path else problem)
 
 
 def shaped(data: object, shape: type[T]) -> T:

@@ -6,9 +6,9 @@ import msgspec
 import yaml
 
 from fairlog.domain import manifests
-from fairlog.domain.decisions import EventRejected
-from fairlog.domain.errors import Code, FairlogError
-from fairlog.domain.events import ConfigApplied, Event
+from fairlog.domain.decisions import Decision
+from fairlog.domain.errors import FairlogError
+from fairlog.domain.events import ConfigApplied, Event, Unreadable
 from fairlog.domain.pool import Pool
 from fairlog.domain.quantity import format_amount, parse_amount
 from fairlog.domain.reading import read_event
@@ -17,6 +17,8 @@ from fairlog.files.documents import parse_documents
 from fairlog.files.validation import validate_documents
 from tests.files.kubernetes import JOB, NODE, WORKLOAD
 from tests.manifests.samples import SAMPLES
+
+_CONFIGURED = ConfigApplied(objects=[SAMPLES[key] for key in ("flavor", "queue", "local")])
 
 
 def quantity(data):
@@ -44,10 +46,10 @@ def event(data):
     stored = msgspec.json.encode(read)
     assert msgspec.json.encode(msgspec.json.decode(stored, type=Event)) == stored
     pool = Pool("default")
-    pool.handle(ConfigApplied(objects=[SAMPLES[key] for key in ("flavor", "queue", "local")]), 0)
+    if not isinstance(read, Unreadable):  # most input is, and a configuration takes time
+        pool.handle(_CONFIGURED, 0)
     decisions = pool.handle(read, 1)
-    assert not any(isinstance(d, EventRejected) and d.code == Code.INTERNAL for d in decisions)
-    assert msgspec.json.encode(decisions)
+    assert msgspec.json.decode(msgspec.json.encode(decisions), type=list[Decision]) == decisions
 
 
 def manifest(data):

@@ -5,7 +5,8 @@ from typing import Literal
 from msgspec import field
 
 from fairlog.domain.events import Manifest, NodeUpdated
-from fairlog.domain.manifests.shaping import Fault, shaped
+from fairlog.domain.fields import Fault
+from fairlog.domain.manifests.shaping import shaped
 from fairlog.domain.pods import Taint
 from fairlog.domain.quantity import Quantity
 from fairlog.files.kubernetes import Excerpt, Metadata

@@ -1,13 +1,14 @@
 """A Kubernetes pod template to a pod set and a payload."""
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from msgspec import field
 
 from fairlog.domain.errors import quoted
+from fairlog.domain.fields import at
 from fairlog.domain.manifests.schema import Shape
-from fairlog.domain.manifests.shaping import Fault
 from fairlog.domain.pods import NodeSelectorTerm, PodSet, Toleration
 from fairlog.domain.quantity import Quantity, format_amount, parse_amount
 from fairlog.files.kubernetes import Excerpt
@@ -145,10 +146,7 @@ def _asked(path: str, resources: Resources) -> Counter[str]:
 
 
 def _amounts(path: str, quantities: dict[str, Quantity]) -> dict[str, int]:
-    amounts = {}
-    for resource, quantity in quantities.items():
-        try:
-            amounts[resource] = parse_amount(resource, quantity)
-        except ValueError as error:
-            raise Fault(f"{path}[{quoted(resource)}]", str(error)) from None
-    return amounts
+    return {
+        resource: at(f"{path}[{quoted(resource)}]", partial(parse_amount, resource), quantity)
+        for resource, quantity in quantities.items()
+    }

@@ -8,7 +8,7 @@ import msgspec
 
 from fairlog.domain.decisions import EventRejected
 from fairlog.domain.events import DEFAULT_POOL, ConfigApplied, Part
-from fairlog.domain.manifests.shaping import Fault
+from fairlog.domain.fields import Fault
 from fairlog.domain.pool import Pool
 from fairlog.domain.reading import read_event
 from fairlog.files.configuration import configuration_of, is_node, pool_of

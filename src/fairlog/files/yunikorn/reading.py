@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from fairlog.domain.errors import FairlogError, quoted
-from fairlog.domain.manifests.shaping import Fault, shaped
+from fairlog.domain.fields import Fault, at
+from fairlog.domain.manifests.shaping import shaped
 from fairlog.domain.names import check_key, check_name
 from fairlog.domain.quantity import Quantity, parse_amount
 from fairlog.domain.times import MINUTE, SECOND, format_duration, parse_duration
@@ -165,7 +167,7 @@ class _Reader:
         if (key, str(setting).strip().lower()) not in _HARMLESS:
             self.report.append(f"{where}: {key} is not carried over: {why}")
         if key in ("limits", "childtemplate"):
-            self.resources.update(self.name_of(where, name) for name in _resources_in(setting))
+            self.resources.update(at(where, resource_name, name) for name in _resources_in(setting))
 
     def partition(self, place: int, raw: Raw) -> Partition:
         where = f"partition {raw.get('name') or place + 1}"
@@ -174,7 +176,7 @@ class _Reader:
         sorting = self.take(f"{where}, nodesortpolicy", partition.nodesortpolicy, _NodeSorting)
         if sorting.type.lower() not in ("", "fair", "binpacking"):
             raise Fault(where, f"nodesortpolicy {quoted(sorting.type)} is not fair or binpacking")
-        weights = {self.name_of(where, k): v for k, v in sorting.resourceweights.items()}
+        weights = {at(where, resource_name, k): v for k, v in sorting.resourceweights.items()}
         self.resources.update(weights)
         self.delays_count = preemption.quotapreemptionenabled
         tops = partition.queues
@@ -219,7 +221,7 @@ class _Reader:
             if key != _DELAY:
                 self.drop(where, key, setting, "there is no such queue property")
             elif self.delays_count:
-                delay = _duration(f"{where}, {_DELAY}", str(setting))
+                delay = at(f"{where}, {_DELAY}", parse_duration, str(setting))
             else:
                 self.drop(where, key, setting, "the partition lacks quotapreemptionenabled: true")
         return delay
@@ -228,7 +230,7 @@ class _Reader:
         nested = self.take(f"{where}, preemption", queue.preemption, _OlderPreemption).delay
         older = queue.older_delay if nested is None else nested
         if older is not None:
-            delay = _duration(f"{where}, preemption.delay", f"{older}s")
+            delay = at(f"{where}, preemption.delay", parse_duration, f"{older}s")
         if delay and not has_max:
             if older or (_DELAY in queue.properties and not queue.queues):
                 self.drop(where, "the quota preemption delay", delay, "the queue has no max")
@@ -244,13 +246,10 @@ class _Reader:
     def amounts(self, where: str, quantities: dict[str, Quantity]) -> dict[str, int]:
         amounts: dict[str, int] = {}
         for key, quantity in quantities.items():
-            resource = self.name_of(where, key)
+            resource = at(where, resource_name, key)
             if resource in amounts:
                 raise Fault(where, "has both vcore and cpu; keep one")
-            try:
-                amounts[resource] = parse_amount(resource, quantity)
-            except ValueError as error:
-                raise Fault(f"{where}, {key}", str(error)) from None
+            amounts[resource] = at(f"{where}, {key}", partial(parse_amount, resource), quantity)
             if resource == "memory" and amounts[resource] and str(quantity).isdigit():
                 self.report.append(
                     f"{where}: memory {quantity} is taken as bytes; before YuniKorn 1.0 a bare "
@@ -258,13 +257,6 @@ class _Reader:
                 )
         self.resources.update(amounts)
         return amounts
-
-    @staticmethod
-    def name_of(where: str, resource: str) -> str:
-        try:
-            return resource_name(resource)
-        except ValueError as error:
-            raise Fault(where, f"the resource {error}") from None
 
 
 def _resources_in(setting: Any) -> Iterator[str]:
@@ -282,10 +274,3 @@ def _fairlog_name(where: str, path: str) -> str:
     except ValueError as error:
         raise Fault(where, f"its new name {error}; rename it") from None
     return name
-
-
-def _duration(where: str, text: str) -> int:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise Fault(where, str(error)) from None
