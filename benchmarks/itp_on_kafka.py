@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import uvloop
 
-from benchmarks.servers import deployed, parser, seconds_until_projected
+from benchmarks.servers import deployed, parser
 from tests.builders import cohort
 from tests.servers import events
 from tests.servers.traffic import Traffic
@@ -69,12 +69,12 @@ async def measure(deployment, jobs, speed_up):
                 await asyncio.sleep(early)
             event = events.submitted(f"job-{number}", job.gpus, queue=job.tenant, resource=GPU)
             traffic.submit(event, job.seconds / speed_up)
-        await traffic.until(lambda: not traffic.live, timeout=1800)
+        await traffic.run_dry(timeout=1800)
         took = time.monotonic() - began
         # An answer that crossed its workload's end may still be on its way.
         await traffic.decided({"type": "Tick"})
     assert traffic.counts["WorkloadEnded"] == len(jobs)
-    await seconds_until_projected(deployment, traffic.seqs["default"])
+    await deployment.until_projected("default", traffic.seqs["default"])
     print(f"{len(jobs):,} jobs finished in {took:.0f} s: {len(jobs) / took:,.0f} a second")
     print(f"  {traffic.counts['WorkloadPreempted']:,} preemptions")
     print(f"  rejected: {dict(Counter(rejection.code for rejection in traffic.rejections))}")

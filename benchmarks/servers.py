@@ -4,7 +4,6 @@ import argparse
 import logging
 import os
 import tempfile
-import time
 import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,7 +11,6 @@ from pathlib import Path
 from tests.servers import events
 from tests.servers.deployment import Deployment
 from tests.servers.kafka import KafkaCluster
-from tests.servers.process import eventually
 from tests.servers.redis import RedisServer
 
 BASELINE_QUEUES = [f"q-{cohort}-{number}" for cohort in range(5) for number in range(6)]
@@ -48,12 +46,3 @@ def baseline_config(quota=20, borrowing_limit=100):
 def cpu_seconds(part):
     fields = Path(f"/proc/{part.child.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-async def seconds_until_projected(deployment, seq):
-    async def reached():
-        return await deployment.projected("default") >= seq
-
-    began = time.monotonic()
-    await eventually(reached, timeout=600)
-    return time.monotonic() - began

@@ -15,7 +15,6 @@ from benchmarks.servers import (
     cpu_seconds,
     deployed,
     parser,
-    seconds_until_projected,
 )
 from tests.servers.events import submitted
 from tests.servers.traffic import Traffic
@@ -30,7 +29,7 @@ async def run_through(traffic, numbers, most_live):
         while len(traffic.live) >= most_live:
             await asyncio.sleep(0.01)
         traffic.submit(submitted(f"job-{number}", cpu, queue=queue, priority=priority))
-    await traffic.until(lambda: not traffic.live, timeout=1800)
+    await traffic.run_dry(timeout=1800)
 
 
 async def measure(deployment, options):
@@ -39,12 +38,12 @@ async def measure(deployment, options):
         await traffic.apply(baseline_config())
         # For the broker's compiler.
         await run_through(traffic, range(-options.workloads // 10, 0), options.live)
-        await seconds_until_projected(deployment, traffic.seqs["default"])
+        await deployment.until_projected("default", traffic.seqs["default"])
         traffic.counts.clear()
         cpu = {name: cpu_seconds(part) for name, part in parts.items()}
         began = time.monotonic()
         await run_through(traffic, range(options.workloads), options.live)
-        behind = await seconds_until_projected(deployment, traffic.seqs["default"])
+        behind = await deployment.until_projected("default", traffic.seqs["default"])
         took = time.monotonic() - began
     print(f"{options.workloads:,} workloads in {took:.1f} s, at most {options.live:,} live")
     print(f"  {options.workloads / took:,.0f} workloads a second")

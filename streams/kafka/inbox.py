@@ -27,7 +27,7 @@ class Fetched(NamedTuple):
     end: int
     records: list[ConsumerRecord]
     lost: bool = False
-    """The topic has no offset `start`."""
+    """The topic has no offset `end`."""
 
 
 class Lane:
@@ -58,7 +58,7 @@ class Lane:
         if fetched.start > self.position:
             self.seeks += 1
         elif fetched.lost:
-            self.lost = fetched.start == self.position
+            self.position, self.lost = max(self.position, fetched.end), True
         elif fetched.end > self.position:
             fresh = [record for record in fetched.records if record.offset >= self.position]
             self.records.extend(fresh)

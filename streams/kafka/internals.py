@@ -1,8 +1,8 @@
 """Every use of Faust's and aiokafka's private parts. Their versions are pinned for this module.
 
 Faust supplies the group, the co-partitioning assignor, rebalance signals and the agent. Its
-per-record streams and its offsets are replaced: an event of the agent is a whole `Fetched`
-batch, and the journal alone says where to read from.
+per-record streams and its offsets are replaced: an event of the agent is the `Batch` of a whole
+fetch, and the journal alone says where to read from.
 """
 
 import asyncio
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 # The broker answers a commit before it has written the markers, so the next transaction is often
 # told to wait. aiokafka would then sleep for 20 ms.
 sender.BACKOFF_OVERRIDE = 0.002
+
+Batch = dict[TopicPartition, Fetched]
 
 _POLL_SECONDS = 0.05
 _STOP_SECONDS = 2
@@ -90,36 +92,40 @@ class Feed:
     def __init__(self, lanes: Mapping[TopicPartition, Lane]) -> None:
         self._lanes = lanes
         self._sought: dict[TopicPartition, tuple[Lane, int]] = {}
+        self._handed: dict[TopicPartition, int] = {}
         self._assignment: object = None
 
     def seek_again(self) -> None:
         self._assignment = None
 
-    async def fetch(
-        self, consumer: AIOKafkaConsumer, poll: Callable[[], Awaitable[Any]]
-    ) -> dict[TopicPartition, list[Fetched]]:
-        """One item for each partition that has moved, even if only past transaction markers."""
+    async def fetch(self, consumer: AIOKafkaConsumer, poll: Callable[[], Awaitable[Any]]) -> Batch:
+        """Each partition that has moved, even if only past transaction markers."""
         assignment = consumer._subscription.subscription.assignment
         if assignment is not self._assignment:
             self._assignment, self._sought = assignment, {}
-        starts = self._steer(consumer, assignment) if assignment and assignment.active else {}
+        steered = self._steer(consumer, assignment) if assignment and assignment.active else []
         try:
             records = await poll()
         except errors.NoOffsetForPartitionError:
             return {}  # just assigned, and about to be steered
         except errors.OffsetOutOfRangeError as error:
-            lost = {place: at for place, at in error.args[0].items() if place in starts}
-            return {place: [Fetched(at, at, [], lost=True)] for place, at in lost.items()}
-        if not starts or not assignment.active:
-            return {}
+            lost = error.args[0].keys() & steered
+            return {place: self._hand(assignment, place, [], lost=True) for place in lost}
         return {
-            place: [Fetched(start, end, records.get(place, []))]
-            for place, start in starts.items()
-            if (end := assignment.state_value(place).position) > start
+            place: self._hand(assignment, place, records.get(place, []))
+            for place in steered
+            if assignment.active and assignment.state_value(place).position > self._handed[place]
         }
 
-    def _steer(self, consumer: AIOKafkaConsumer, assignment: Any) -> dict[TopicPartition, int]:
-        starts = {}
+    def _hand(
+        self, assignment: Any, place: TopicPartition, records: list[Any], lost: bool = False
+    ) -> Fetched:
+        start, end = self._handed[place], assignment.state_value(place).position
+        self._handed[place] = end
+        return Fetched(start, end, records, lost)
+
+    def _steer(self, consumer: AIOKafkaConsumer, assignment: Any) -> list[TopicPartition]:
+        steered = []
         for place in assignment.tps:
             state, lane = assignment.state_value(place), self._lanes.get(place)
             if lane is None or not lane.wants_more:
@@ -127,11 +133,11 @@ class Feed:
                 state.pause()
                 continue
             if self._sought.get(place) != (sought := (lane, lane.seeks)):
-                self._sought[place] = sought
-                consumer.seek(place, lane.position)
+                self._sought[place], self._handed[place] = sought, lane.position
+                consumer.seek(place, self._handed[place])
             state.resume()
-            starts[place] = state.position
-        return starts
+            steered.append(place)
+        return steered
 
 
 def new_app(
@@ -159,7 +165,9 @@ def new_app(
 
         async def _fetch_records(self, consumer: Any, *_: Any, **__: Any) -> Any:
             poll = super()._fetch_records
-            return await feed.fetch(consumer, lambda: poll(consumer, set(), _POLL_SECONDS))
+            batch = await feed.fetch(consumer, lambda: poll(consumer, set(), _POLL_SECONDS))
+            # As one event, so that no topic is merged before another's records have come too.
+            return {next(iter(batch)): [batch]} if batch else {}
 
     class Consumer(driver.Consumer):
         logger = _FAUST_LOG

@@ -122,9 +122,10 @@ class Processor:
         inputs = app.topic(*map(settings.topic, INPUTS), acks=False, schema=_Unparsed())
 
         @app.agent(inputs, name="deliver")
-        async def deliver(stream: faust.StreamT[Fetched]) -> AsyncIterator[None]:
-            async for event in stream.events():
-                self._deliver(shared, event.message.tp, event.value)
+        async def deliver(stream: faust.StreamT[internals.Batch]) -> AsyncIterator[None]:
+            async for batch in stream:
+                for place, fetched in batch.items():
+                    self._deliver(shared, place, fetched)
                 yield None
 
         async def revoked(*_: Any, **__: Any) -> None:
@@ -137,7 +138,7 @@ class Processor:
         app.on_partitions_assigned.connect(assigned, weak=False)
         return app
 
-    def _deliver(self, shared: Shared, place: TP, fetched: Any) -> None:
+    def _deliver(self, shared: Shared, place: TopicPartition, fetched: Fetched) -> None:
         if (lane := shared.lanes.get(place)) and place.partition in self._owners:
             lane.receive(fetched)
             self._owners[place.partition][0].wake.set()

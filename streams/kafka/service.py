@@ -47,7 +47,8 @@ class KafkaService(Service):
         self._trouble: str | None = "the service is starting"
         self._offsets: dict[int, int] = {}
         """For each partition, where the first transaction that has not been seen begins."""
-        self._tasks: list[asyncio.Task[None]] = []
+        self._follower: asyncio.Task[None] | None = None
+        self._checker: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
         self.journal = await KafkaJournal.open(self._settings, create=self._create)
@@ -55,16 +56,17 @@ class KafkaService(Service):
         async with reading.reader(self._settings) as reader:
             places = [reader.place("journal", n) for n in range(self.journal.partitions)]
             self._offsets = {p.partition: end for p, end in (await reader.ends(places)).items()}
-        self._tasks = [asyncio.create_task(self._follow()), asyncio.create_task(self._check())]
+        self._follower = asyncio.create_task(self._follow())
+        self._checker = asyncio.create_task(self._check())
         self._trouble = None
 
     async def close(self) -> None:
-        self._trouble = "the service is stopping"
+        self._fail("the service is stopping")
         if answers := [waiting.answer for waiting in self._waiting.values()]:
             await asyncio.wait(answers, timeout=_CHECK_SECONDS)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        if self._follower and self._checker:
+            self._follower.cancel()
+            await asyncio.wait([self._follower, self._checker])
         await self._publisher.close()
 
     def unready(self) -> str | None:
@@ -102,6 +104,12 @@ class KafkaService(Service):
             raise NotFound(f"there is no pool {pool}")
         return found
 
+    def _fail(self, why: str) -> None:
+        """Take no more events, for good."""
+        self._trouble = why
+        if self._checker:
+            self._checker.cancel()
+
     async def _follow(self) -> None:
         while True:
             try:
@@ -111,8 +119,7 @@ class KafkaService(Service):
                 await asyncio.sleep(_CHECK_SECONDS)
             except Exception as error:
                 log.error("cannot follow the journal: %s", error)
-                self._tasks[1].cancel()
-                self._trouble = f"cannot follow the journal: {error}"
+                self._fail(f"cannot follow the journal: {error}")
                 return
 
     async def _follow_from_offsets(self) -> None:

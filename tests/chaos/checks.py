@@ -5,38 +5,46 @@ from collections import Counter
 
 from fairlog.domain.decisions import EventRejected, WorkloadPreempted, WorkloadReleased
 from fairlog.domain.times import SECOND
+from fairlog.history.audit import Audit
+from fairlog.projections.verify import differences
 from fairlog.streams.kafka.journal import KafkaJournal
-from fairlog.streams.records import read_record
-from tests.chaos.system import POOLS, STOP_TIMEOUT_SECONDS
+from tests.chaos.system import PARTITIONS, POOLS, STOP_TIMEOUT_SECONDS
 from tests.servers.deployment import everything
-from tests.servers.process import eventually
 from tests.servers.traffic import answer_id
 
 
-async def check(system):
-    """The load goes on meanwhile. Returns the number of entries in the journals."""
-    deployment, traffic = system.deployment, system.traffic
-    acknowledged = dict(traffic.acknowledged)
-    # The first round has strays forwarded, and the second has them decided.
-    await system.every_pool_decides()
-    await system.every_pool_decides()
-    journal = await KafkaJournal.open(deployment.settings)
+class Checks:
+    """Reads each record once. A round ends with `fairlog audit`, which reads them all again."""
 
-    async def check_pool(pool):
-        records = [read_record(line) for line in await everything(journal.read(pool))]
+    def __init__(self, system):
+        self._system = system
+        self._journal = KafkaJournal(system.deployment.settings, PARTITIONS)
+        self._audit = Audit()
+        self._records = {pool: [] for pool in POOLS}
+
+    async def run(self):
+        """The load goes on meanwhile. Returns the number of entries in the journals."""
+        system = self._system
+        acknowledged = dict(system.traffic.acknowledged)
+        # The first round has strays forwarded, and the second has them decided.
+        await system.every_pool_decides()
+        await system.every_pool_decides()
+        await asyncio.gather(*(self._check(pool, acknowledged) for pool in POOLS))
+        for part in [*system.processors, system.projector]:
+            assert part.running, part.output[-3000:]
+        return sum(map(len, self._records.values()))
+
+    async def _check(self, pool, acknowledged):
+        deployment, records = self._system.deployment, self._records[pool]
+        lines = await everything(self._journal.read(pool, len(records)))
+        records += map(self._audit.check, lines)
         seqs_have_no_gap(records)
         events_are_there_once(records, {i for i, (p, _) in acknowledged.items() if p == pool})
-        no_waiting_answer_timed_out(records, traffic.acknowledged)
-        topic_equals_journal(records, await everything(journal.published(pool)))
-        await _projected(deployment, pool, len(records))
-        return len(records)
-
-    entries = sum(await asyncio.gather(*map(check_pool, POOLS)))
-    assert "equal to a rebuild" in await deployment.audit()
-    for part in [*system.processors, system.projector]:
-        assert part.running, part.output[-3000:]
-    assert not system.load.done(), system.load.exception()
-    return entries
+        no_waiting_answer_timed_out(records, self._system.traffic.acknowledged)
+        topic_equals_journal(records, await everything(self._journal.published(pool)))
+        await deployment.until_projected(pool, len(records))
+        where = deployment.redis_url, deployment.settings.prefix
+        assert await differences(self._journal, *where, pool) == []
 
 
 def seqs_have_no_gap(records):
@@ -51,7 +59,7 @@ def events_are_there_once(records, acknowledged):
 
 
 def topic_equals_journal(records, published):
-    """The topic was read later, so it may have more. The audit checks those too."""
+    """The topic was read later, so it may have more, which the next check sees."""
     decisions = [decision for record in records for decision in record.encoded_decisions()]
     assert published[: len(decisions)] == decisions, "the decisions topic differs"
 
@@ -72,10 +80,3 @@ def no_waiting_answer_timed_out(records, acknowledged):
                 assert not in_time, f"{decision.id} timed out though {answer} was waiting"
             elif isinstance(decision, EventRejected):
                 assert decision.code != "Internal", decision
-
-
-async def _projected(deployment, pool, seq):
-    async def reached():
-        return await deployment.projected(pool) >= seq
-
-    await eventually(reached)

@@ -5,7 +5,7 @@ import time
 import uuid
 from typing import NamedTuple
 
-from tests.chaos.checks import check
+from tests.chaos.checks import Checks
 from tests.chaos.system import System
 
 
@@ -21,13 +21,16 @@ async def run_round(folder, kafka, redis, faults, seed, *, report=print, fenced=
     outcomes = []
     prefix = f"chaos-{uuid.uuid4().hex[:8]}"
     async with System(folder, kafka, redis, prefix, seed, fenced=fenced) as system:
+        checks = Checks(system)
         for fault in faults:
             await asyncio.sleep(system.random.uniform(0, 1))
             began = time.monotonic()
             await fault(system)
             await system.every_pool_decides()
-            outcomes.append(Outcome(fault.__name__, time.monotonic() - began, await check(system)))
+            outcomes.append(Outcome(fault.__name__, time.monotonic() - began, await checks.run()))
             report(outcomes[-1])
-        system.load.cancel()
-        await system.traffic.until(lambda: not system.traffic.live)
+        assert system.load.cancel(), system.load.exception()
+        await system.traffic.run_dry()
+        await checks.run()
+        assert "equal to a rebuild" in await system.deployment.audit()
         return outcomes, system.traffic.counts

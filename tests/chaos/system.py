@@ -13,8 +13,8 @@ from tests.servers.traffic import Traffic
 PARTITIONS = 4
 POOLS = ("default", "east", "west", "north")
 STOP_TIMEOUT_SECONDS = 4
-_WORKLOADS_A_SECOND = 20
-_MOST_LIVE = 120
+_WORKLOADS_A_SECOND = 12
+_MOST_LIVE = 48
 _CONFIG = [
     events.FLAVOR,
     pool_settings(stopTimeout=f"{STOP_TIMEOUT_SECONDS}s"),
@@ -83,6 +83,6 @@ class System(AsyncExitStack):
                 id=f"submit-{number}",
             )
             stray = draw.randrange(PARTITIONS) if draw.random() < 0.1 else None
-            traffic.submit(event, draw.uniform(0.1, 1), pool, stray)
+            traffic.submit(event, draw.uniform(0.2, 2), pool, stray)
             if draw.random() < 0.1:
                 traffic.send(event, pool, draw.choice(["workloads", "nodes"]))

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import sys
+import time
 import urllib.request
 from contextlib import ExitStack, aclosing, suppress
 
@@ -94,10 +95,16 @@ class Deployment(ExitStack):
         assert status == 0 and "audit passed" in output, output
         return output
 
-    async def projected(self, pool):
-        """The `seq` that Redis has reached."""
+    async def until_projected(self, pool, seq):
+        """Wait until Redis has reached `seq`, and return the seconds that this took."""
+        began = time.monotonic()
         async with RedisStore(self.redis_url, self.settings.prefix) as store:
-            return await Reader(store).seq(pool)
+
+            async def reached():
+                return await Reader(store).seq(pool) >= seq
+
+            await eventually(reached, timeout=300)
+        return time.monotonic() - began
 
     @property
     def _run_log(self):

@@ -114,6 +114,10 @@ class Traffic(AsyncExitStack):
     async def flushed(self):
         await self.until(lambda: not self._unacknowledged)
 
+    async def run_dry(self, timeout=300):
+        """Wait until every submitted workload has ended."""
+        await self.until(lambda: not self.live, timeout)
+
     async def until(self, condition, timeout=120):
         await eventually(lambda: self._failure or condition(), timeout, interval=0.01)
         if self._failure:
