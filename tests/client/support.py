@@ -42,7 +42,7 @@ def url(tmp_path, monkeypatch):
 
 
 @asynccontextmanager
-async def breaking(address, limits):
+async def breaking(address, limits, tls=None):
     """A proxy whose nth connection is cut after `limits[n]` bytes of answers. Later ones last."""
     limits, port = list(limits), int(address.rpartition(":")[2])
 
@@ -60,9 +60,9 @@ async def breaking(address, limits):
         with suppress(asyncio.CancelledError):
             await asyncio.gather(copy(reader, requests, 2**40), copy(answers, writer, limit))
 
-    server = await asyncio.start_server(relay, HOST, 0)
+    server = await asyncio.start_server(relay, HOST, 0, ssl=tls)
     try:
-        yield f"http://{HOST}:{server.sockets[0].getsockname()[1]}"
+        yield f"http{'s' if tls else ''}://{HOST}:{server.sockets[0].getsockname()[1]}"
         assert not limits, "fewer connections were made than the test means to break"
     finally:
         server.close()

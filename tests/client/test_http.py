@@ -2,6 +2,10 @@
 
 import asyncio
 import json
+import os
+import ssl
+import subprocess
+import sys
 from contextlib import asynccontextmanager
 
 import pytest
@@ -13,7 +17,9 @@ from fairlog import AsyncClient, events
 from fairlog.client.results import read_decision
 from fairlog.service.embedded import serve_embedded
 from tests.client.support import breaking, cpus, kinds, team
+from tests.servers.certificates import self_signed
 from tests.servers.process import free_port
+from tests.service.running import FAIRLOG
 
 
 @pytest.fixture
@@ -59,6 +65,32 @@ async def test_streams_that_break_mid_line_lose_and_repeat_nothing(url, direct):
         stream = client.decisions(after=0)
         assert [(await anext(stream)).id for _ in ids] == ids
         await stream.aclose()
+
+
+async def test_https_is_verified(url, tmp_path):
+    certificate, key = self_signed(tmp_path)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    async with breaking(url, [], tls) as proxy, AsyncClient(proxy) as client:
+        with pytest.raises(fairlog.Unavailable, match="certificate verify failed"):
+            await client.pools()
+        trusting = os.environ | {"SSL_CERT_FILE": str(certificate)}
+        get = await asyncio.create_subprocess_exec(
+            *FAIRLOG, "get", "pools", "--url", proxy, env=trusting
+        )
+        assert await get.wait() == 0
+
+
+async def test_a_script_that_never_closes_its_client_still_resumes(url, direct):
+    for name in "ab":
+        await direct.submit(name, **cpus(1))
+    script = f"""import fairlog
+stream = fairlog.Client({url!r}).decisions(group="g")
+for _ in range(3):
+    next(stream)"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert (await anext(direct.decisions(group="g"))).id == "default/3/1"
 
 
 async def test_calls_outlast_a_restart_of_the_service(tmp_path):
