@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import yaml
 
-from tests.servers.process import Process
+from tests.servers.process import HOST, Process, free_port
 from tests.service.running import FAIRLOG
 
 GPU = "nvidia.com/gpu"
@@ -97,6 +97,14 @@ class Lab(ExitStack):
         self.until(lambda: set(nodes) <= set(self.nodes()))
         return started
 
+    def relay(self):
+        """Another way to the service, at `.url`, which `.freeze()` cuts."""
+        port = free_port()
+        command = [sys.executable, "-S", POD.with_name("relay.py"), port, self.service.port]
+        relay = self.enter_context(Process(command, self.folder / "relay.log"))
+        relay.url = f"http://{HOST}:{port}"
+        return relay
+
     def nodes(self):
         return {node["name"]: node for node in self.service.get("nodes", self.pool)["items"]}
 
@@ -115,6 +123,9 @@ class Lab(ExitStack):
     def running(self, name, count=1, admission=1):
         self.until(lambda: len(self.starts(name, admission)) >= count)
         return self.starts(name, admission)
+
+    def alive(self, name):
+        return [start for start in self.starts(name) if start.alive]
 
     def let_exit(self, name, *ranks, status=0):
         for rank in ranks or [0]:

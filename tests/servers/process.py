@@ -13,7 +13,7 @@ from pathlib import Path
 HOST = "127.0.0.1"
 # Below the ports that the kernel gives to outgoing connections, so that none of those
 # takes a server's port while it starts or restarts.
-_PORTS = range(15_000, 32_000)
+_PORTS = range(10_000, 20_000)  # and below the MASTER_PORTs that workers give out
 
 
 def free_port():

@@ -55,6 +55,8 @@ class Executor:
         """How long pods may live after a heartbeat was sent."""
         self._identity = sha256((identity or socket.gethostname()).encode()).hexdigest()[:16]
         self._registration: str | None = None
+        self._own_labels: set[str] = set()
+        """Its registrations, and the one that it took over at its start."""
         self._registered_seq = 0
         self._registered_at = 0.0
         self._following: asyncio.Task[None] | None = None
@@ -97,31 +99,40 @@ class Executor:
     async def _beat(self) -> float:
         """One heartbeat. Returns how long to wait for the next."""
         sent_at = Lease.now()
-        interval = min(_LONGEST_INTERVAL_SECONDS, self._span / 8)
         beat = await self._ask()
         if beat is None:
-            return min(RETRY_SECONDS, interval)
+            return min(RETRY_SECONDS, self._interval)
         if self._registration and beat.registration == self._registration:
             self._note_trouble(None)
             self._span = _USABLE * min(self._lease_seconds, beat.stop_timeout_seconds)
             kill_at = sent_at + self._span
             lease = Lease(kill_at - min(self._site.grace, self._span / 4), kill_at)
             current = self._shares.confirm(beat, sent_at, lease)
-            return min(_LONGEST_INTERVAL_SECONDS, self._span / 8) if current else 0
+            return self._interval if current else 0
         if beat.seq < self._registered_seq and sent_at < self._registered_at + _REPLICA_LAG_SECONDS:
             return 0  # this API process has yet to see the registration
-        if beat.registration and not beat.registration.startswith(self._identity):
+        if beat.registration and not self._may_replace(beat.registration):
             self._give_way()
-            return interval
+            return self._interval
         if not self._site.leaving:
             await self._register(first_node=not beat.pool_has_nodes)
         return 0
+
+    @property
+    def _interval(self) -> float:
+        return min(_LONGEST_INTERVAL_SECONDS, self._span / 8)
+
+    def _may_replace(self, label: str) -> bool:
+        """One of its identity that appears later is a copy's, and they must not take turns."""
+        if not self._own_labels and label.startswith(self._identity):
+            self._own_labels.add(label)
+        return label in self._own_labels
 
     async def _ask(self) -> leases.Heartbeat | None:
         query = leases.HeartbeatQuery(registration=self._registration)
         beat: leases.Heartbeat | None = None
         try:
-            async with asyncio.timeout(max(RETRY_SECONDS, self._span / 4)):
+            async with asyncio.timeout(max(RETRY_SECONDS, 2 * self._interval)):
                 beat = await self._site.client.fetch(routes.HEARTBEAT, query, name=self._node)
             self._answered = True
         except TimeoutError:
@@ -157,6 +168,7 @@ class Executor:
             leases.LEASE_LABEL: str(self._lease_seconds),
             leases.REGISTRATION_LABEL: label,
         }
+        self._own_labels.add(label)
         self._stop_following()
         event = NodeRegistered(name=self._node, allocatable=machine.resources, labels=labels)
         receipt = (await self._site.publish(event)).checked()

@@ -31,11 +31,12 @@ class Keeper:
         self._kill_at = math.inf
         """Set once the pod is to stop, and never put off."""
         self._status: int | None = None
+        self._signalled = False
 
     def run(self) -> tuple[str, str]:
         """The pod's outcome and message."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, lambda *_: self._stop_by(Lease.now() + self._job["grace"]))
+            signal.signal(number, self._on_signal)
         if sys.platform == "linux":
             # Orphans become this process's children, so that a daemon cannot slip away.
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -64,7 +65,7 @@ class Keeper:
     def _supervise(self, pid: int, family: Family) -> tuple[str, str]:
         while not (self._reap(pid) or self._must_stop()):
             time.sleep(POLL_SECONDS)
-        if self._status == 0:
+        if self._status == 0 and not self._signalled:
             return "Succeeded", ""
         # Looked at again: a peer may have been stopped first, and taken this one with it.
         if self._status is not None and not self._must_stop():
@@ -84,6 +85,11 @@ class Keeper:
         if Lease.now() >= lease.stop_at:
             self._stop_by(lease.kill_at)
         return self._kill_at < math.inf
+
+    def _on_signal(self, *_: object) -> None:
+        """systemd and a shutdown signal the command too, which may then exit with 0 unfinished."""
+        self._signalled = True
+        self._stop_by(Lease.now() + self._job["grace"])
 
     def _stop_by(self, kill_at: float) -> None:
         self._kill_at = min(self._kill_at, kill_at)

@@ -17,7 +17,7 @@ from fairlog.client.asynchronous import AsyncClient
 from fairlog.client.results import Receipt
 from fairlog.domain.errors import FairlogError
 from fairlog.domain.events import Part
-from fairlog.domain.quantity import parse_amount
+from fairlog.domain.quantity import parse_quantity
 from fairlog.executor.lease import Lease
 from fairlog.executor.machine import GPU, Machine
 from fairlog.executor.runner import Admission, Pod, Runner
@@ -124,4 +124,4 @@ async def persistently(what: str, attempt: Callable[[], Awaitable[_Result]]) -> 
 
 
 def _gpus_of(pod: Pod) -> int:
-    return parse_amount(GPU, pod.requests.get(GPU, 0))
+    return math.ceil(parse_quantity(pod.requests.get(GPU, 0)))
