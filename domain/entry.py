@@ -34,7 +34,16 @@ class Entry:
 
     def about(self, workload: Workload) -> tuple[str, str, int, datetime, str, str, str]:
         """The first fields of the next decision, if it is about a workload."""
-        return *self.stamp(), workload.name, workload.namespace, workload.uid
+        id_ = d.decision_id(self._pool, self.seq, len(self.decisions) + 1)
+        return (
+            id_,
+            self._pool,
+            self.seq,
+            self._time,
+            workload.name,
+            workload.namespace,
+            workload.uid,
+        )
 
     def emit(self, decision: d.Decision) -> None:
         decision.cause, decision.part = self._cause, self.part
@@ -68,6 +77,8 @@ class Entry:
         self.emit(d.WorkloadQueued(*self.about(workload)))
 
     def suspend(self, workload: Workload, reason: d.Reason) -> None:
+        if workload.hold:
+            self.emit(d.HoldDropped(*self.about(workload)))
         self.emit(d.WorkloadSuspended(*self.about(workload), reason.value))
 
     def defer(self, workload: Workload, reason: d.Reason, delay: int) -> None:

@@ -93,7 +93,7 @@ def speaks_for_one_node(workload: Workload, node: str | None) -> bool:
 
 def _note(state: State, workload: Workload, event: e.AboutWorkload) -> None:
     """Keep what an event says about a workload, beyond the decisions that answer it."""
-    if isinstance(event, e.WorkloadFinished | e.WorkloadStopped):
+    if isinstance(event, (e.WorkloadFinished, e.WorkloadStopped)):
         if event.node and speaks_for_one_node(workload, event.node):
             _note_report(state, workload, event, event.node)
     elif isinstance(event, e.PriorityChanged):
@@ -204,6 +204,7 @@ def _change_workload(state: State, workload: Workload, decision: d.Decision) -> 
         case d.WorkloadAdmitted():
             _seat(workload, phases.RUNNING, decision, now)
             workload.checks, workload.ready_checks, workload.check_retries = (), (), 0
+            workload.awaits_start = state.config.wait_for_pods_ready is not None
         case d.WorkloadQueued() | d.WorkloadReleased():
             workload.move(phases.PENDING, now)
         case d.WorkloadPreempted():

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Protocol, TypeVar
 
 from fairlog.domain.errors import quoted
-from fairlog.domain.matching import is_integer
 from fairlog.domain.names import check_key, check_value
 
 T = TypeVar("T")
@@ -82,10 +81,7 @@ def check_toleration(path: str, toleration: TolerationLike) -> None:
         raise Fault(f"{path}.key", "is required unless the operator is Exists")
     if toleration.operator == "Exists" and toleration.value:
         raise Fault(f"{path}.value", "Exists takes no value; remove it, or use Equal")
-    if toleration.operator not in ("Gt", "Lt"):
-        at(f"{path}.value", check_value, toleration.value)
-    elif not is_integer(toleration.value):
-        raise Fault(f"{path}.value", f"{toleration.operator} needs a whole number")
+    at(f"{path}.value", check_value, toleration.value)
     if toleration.toleration_seconds is not None and toleration.effect != "NoExecute":
         raise Fault(f"{path}.effect", "must be NoExecute where there are tolerationSeconds")
     check_range(f"{path}.tolerationSeconds", toleration.toleration_seconds, -(2**63), 2**63 - 1)

@@ -36,6 +36,7 @@ class _Progress(Struct, rename="camel", omit_defaults=True, gc=False):
     admitted_at: int = 0
     checks: tuple[str, ...] = ()
     ready_checks: tuple[str, ...] = ()
+    awaits_start: bool = False
     started: bool = False
     started_on: frozenset[str] = frozenset()
     reported: frozenset[str] = frozenset()

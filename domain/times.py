@@ -4,6 +4,7 @@ import math
 import re
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
+from functools import lru_cache
 
 from fairlog.domain.errors import quoted
 from fairlog.domain.limits import MAX_NUMBER_LENGTH
@@ -37,6 +38,7 @@ def to_micros(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
 
 
+@lru_cache(maxsize=64)  # an entry's time is asked for by each layer that writes it
 def to_datetime(micros: int) -> datetime:
     """The instant in UTC, or the nearest one that a datetime can hold."""
     if not _FIRST <= micros <= _LAST:

@@ -15,12 +15,11 @@ from fairlog.domain.fields import (
     check_priority,
     check_range,
     check_size,
-    check_toleration,
 )
 from fairlog.domain.matching import is_integer
 from fairlog.domain.names import check_key, check_label, check_name
 from fairlog.domain.objects import WorkloadPriorityClass
-from fairlog.domain.pods import PodSet, Requirement
+from fairlog.domain.pods import PodSet, Requirement, Toleration
 from fairlog.domain.state.request import PODS, Pods, Request, request_for, request_key
 from fairlog.domain.state.state import State
 from fairlog.domain.state.workload import workload_key
@@ -123,7 +122,7 @@ def _check_constraints(path: str, pod_set: PodSet) -> None:
     check_labels(f"{path}.nodeSelector", pod_set.node_selector)
     check_size(f"{path}.tolerations", pod_set.tolerations, 0, _MOST_CONSTRAINTS)
     for place, toleration in enumerate(pod_set.tolerations):
-        check_toleration(f"{path}.tolerations[{place}]", toleration)
+        _check_toleration(f"{path}.tolerations[{place}]", toleration)
     check_size(f"{path}.nodeAffinity", pod_set.node_affinity, 0, _MOST_CONSTRAINTS)
     for place, term in enumerate(pod_set.node_affinity):
         where = f"{path}.nodeAffinity[{place}]"
@@ -131,6 +130,14 @@ def _check_constraints(path: str, pod_set: PodSet) -> None:
             _check_requirement(f"{where}.matchExpressions[{index}]", requirement)
         for index, requirement in enumerate(term.match_fields):
             _check_requirement(f"{where}.matchFields[{index}]", requirement)
+
+
+def _check_toleration(path: str, toleration: Toleration) -> None:
+    if toleration.key:
+        at(f"{path}.key", check_key, toleration.key)
+    if toleration.operator in ("Gt", "Lt") and not is_integer(toleration.value):
+        raise Fault(f"{path}.value", f"{toleration.operator} needs a whole number")
+    check_range(f"{path}.tolerationSeconds", toleration.toleration_seconds, -(2**63), 2**63 - 1)
 
 
 def _check_requirement(path: str, requirement: Requirement) -> None:
@@ -145,7 +152,7 @@ def _check_requirement(path: str, requirement: Requirement) -> None:
 
 
 def _check_given(path: str, entry: AdoptedPodSet, pods: Pods) -> None:
-    check_range(f"{path}.count", entry.count, 0, pods.count)
+    check_range(f"{path}.count", entry.count, 0)
     count = pods.count if entry.count is None else entry.count
     check_size(f"{path}.flavors", entry.flavors, 0, limits.MAX_RESOURCES)
     for resource, flavor in entry.flavors.items():

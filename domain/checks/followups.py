@@ -44,7 +44,7 @@ def _wrong_state(workload: Workload, event: e.AboutWorkload, wanted: str) -> Rej
 
 
 def _check_details(workload: Workload, event: e.AboutWorkload) -> None:
-    if isinstance(event, e.WorkloadFinished | e.CheckReported) and event.message:
+    if isinstance(event, (e.WorkloadFinished, e.CheckReported)) and event.message:
         check_size("message", event.message, 0, MAX_MESSAGE_LENGTH, "characters")
     match event:
         case e.WorkloadFinished() | e.WorkloadStopped() | e.WorkloadStarted():

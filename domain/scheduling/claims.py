@@ -19,8 +19,10 @@ def own_side(
     if fair:
         entitled = account.nominal_covers(freeable + staying + amount)
         return MAY_CLAIM if entitled else DEPENDS
-    if queue.spec.borrow_within_cohort or account.nominal_covers(staying + amount):
-        return MAY_CLAIM  # it may preempt while borrowing, or a modest try may succeed
+    if queue.spec.borrow_within_cohort:
+        return MAY_CLAIM
+    if account.nominal_covers(staying + max(amount, freeable + 1)):
+        return MAY_CLAIM  # it is below nominal and could stay so: a modest try may succeed
     # That leaves a home below the root, and directly under the root there is only the queue.
     return NO_CLAIM if len(queue.path) == 2 else DEPENDS
 

@@ -35,7 +35,8 @@ class _Candidates:
 
 
 class FairSearch(Search):
-    def run(self, strategies: Sequence[Strategy]) -> Victims | None:
+    def run(self, strategies: Sequence[Strategy], *, shortcuts: bool) -> Victims | None:
+        self._shortcuts = shortcuts
         charge(self.demand)
         self._lists: dict[Queue, _Candidates | None] = {}
         self._aside: dict[Queue, list[Iterator[VictimRank]]] = {}
@@ -76,8 +77,7 @@ class FairSearch(Search):
         ours, theirs = we.share(), they.share()
         if strategy == "LessThanInitialShare" and ours < theirs:
             return candidates.draw()[3]
-        if strategy == "LessThanInitialShare" or ours > theirs:
-            # Taking a candidate cannot raise their share, so all would fail.
+        if strategy == "LessThanInitialShare" or ours > theirs or ours > self._at_best(they, queue):
             aside.append(candidates.drain())
             return None
         failed: list[VictimRank] = []
@@ -92,6 +92,13 @@ class FairSearch(Search):
                 too_large = usage
             failed.append(rank)
         return None
+
+    def _at_best(self, they: Member, queue: Queue) -> float:
+        """Shortcut: the highest that their share could be without any one candidate."""
+        if len(self.contested) > 1 or not self._shortcuts:
+            return they.share()
+        account = queue.account(self.contested[0])
+        return _share_without(they, {account: queue.smallest(account)})
 
     def _try_those_aside(self) -> bool:
         self._second_stage = True

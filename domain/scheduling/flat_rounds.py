@@ -46,10 +46,10 @@ class FlatFairRounds(Rounds):
         self.end_round()
 
     def _ask(self, queues: list[Queue]) -> list[_Place]:
-        refund(self.earmarks)
+        refund(self.pretence)
         offers = self.offers.gather(queues)
         places = [(not o.urgent, merit(o.queue, o), o.queue, o) for o in offers]
-        charge(self.earmarks)
+        charge(self.pretence)
         return list(places)
 
     def _best_merit(self, queue: Queue) -> Merit:

@@ -39,7 +39,7 @@ class Course(Struct, frozen=True):
 
 
 class Menu:
-    __slots__ = ("courses", "only_assignment", "only_demand", "request", "shrinkable")
+    __slots__ = ("courses", "is_lone", "only_assignment", "only_demand", "request", "shrinkable")
 
     def __init__(self, request: Request, queue: Queue, config: Config) -> None:
         self.request = request
@@ -50,6 +50,10 @@ class Menu:
         self.only_assignment: Assignment = []
         if all(_has_one_way(course) for course in self.courses):
             self._take_the_one_way()
+        amounts = list(self.only_demand.values()) if self.only_demand else []
+        self.is_lone = (
+            len(amounts) == len(self.courses) == 1 and all(amounts) and self.shrinkable is None
+        )
 
     def _take_the_one_way(self) -> None:
         demand = self.only_demand = {}

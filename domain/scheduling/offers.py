@@ -3,10 +3,11 @@
 import heapq
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from operator import attrgetter
 
 from msgspec import Struct
 
+from fairlog.domain.scheduling.lone import Lone
 from fairlog.domain.scheduling.menu import menu_of
 from fairlog.domain.scheduling.placing_plan import PlacingPlanner, stopping_gone
 from fairlog.domain.scheduling.plan import Plan, Planner, Start, plain_fit
@@ -15,6 +16,9 @@ from fairlog.domain.state.line import Shape
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.state import State
 from fairlog.domain.state.workload import LineRank, Workload
+
+_BY_AGE = "LowerOrNewerEqualPriority"
+_HEAD = attrgetter("head")
 
 Starts = dict[Workload, Start]
 """Only those that are not empty."""
@@ -76,24 +80,42 @@ class Offers:
         return lines
 
     def _head(self, queue: Queue) -> Offer | None:
-        workload = queue.line.heads[0][0][3]
+        rank = queue.line.heads[0][0]
+        workload = rank[3]
         if workload.hold:
             return None
-        plan = self._plain_fit(workload) or self._planner(workload).attempt(
-            self.starts.get(workload, ())
-        )
+        start = self.starts.get(workload, ())
+        plan = self._quick_plan(queue, workload) or self._planner(workload).attempt(start)
         if plan.complete:
-            return self._offer(workload, queue, plan)
+            return Offer(workload, queue, plan, rank, workload.key in self._state.urgency.urgent)
         set_start(self.starts, workload, plan.sequel)
         return None
 
     def _first_viable(self, queue: Queue, shapes: Iterable[Shape]) -> Offer | None:
-        for workload in self._contenders(queue, shapes):
-            if not workload.hold and (
-                plan := self._plain_fit(workload) or self.viable_plan(workload)
-            ):
-                return self._offer(workload, queue, plan)
+        """Go down the line, urgent workloads first, skipping those that would fare as one did."""
+        if urgent := self._state.urgency.urgent:
+            ours = [w.line_rank() for w in urgent.values() if w.shape and w.shape.queue is queue]
+            for rank in sorted(ours):
+                shape = rank[3].shape
+                if shape and shape.line is queue.line and (offer := self._try(queue, rank, True)):
+                    return offer
+        if not self._shortcuts:
+            ranks: Iterable[LineRank] = (workload.line_rank() for workload in queue.line)
+        elif self.starts or queue.spec.within_cluster_queue == _BY_AGE:
+            ranks = heapq.merge(*(self._unlike(queue, shape) for shape in shapes))
+        else:
+            ranks = map(_HEAD, shapes)
+        for rank in ranks:
+            if offer := self._try(queue, rank, False):
+                return offer
         return None
+
+    def _try(self, queue: Queue, rank: LineRank, urgent: bool) -> Offer | None:
+        workload = rank[3]
+        if workload.hold:
+            return None
+        plan = self._quick_plan(queue, workload) or self.viable_plan(workload)
+        return Offer(workload, queue, plan, rank, urgent) if plan else None
 
     def viable_plan(self, workload: Workload) -> Plan | None:
         planner, start = self._planner(workload), self.starts.get(workload, ())
@@ -105,20 +127,6 @@ class Offers:
                 return None
         return plan
 
-    def _contenders(self, queue: Queue, shapes: Iterable[Shape]) -> Iterable[Workload]:
-        """The line, urgent workloads first, less those that would fare as an earlier one did."""
-        line: Iterable[Workload]
-        if not self._shortcuts:
-            line = queue.line
-        elif self.starts or queue.spec.within_cluster_queue == "LowerOrNewerEqualPriority":
-            line = (rank[3] for rank in heapq.merge(*(self._unlike(queue, s) for s in shapes)))
-        else:
-            line = (shape.head[3] for shape in shapes if shape.head)
-        if not (everyone := self._state.urgency.urgent):
-            return line
-        urgent = [w for w in everyone.values() if w.shape and w.shape.line is queue.line]
-        return chain(sorted(urgent, key=Workload.line_rank), line)
-
     def _unlike(self, queue: Queue, shape: Shape) -> Iterator[LineRank]:
         """A shape's workloads that have a start, and of the rest one for each set of candidates."""
         started = sorted(w.line_rank() for w in self.starts if w.shape is shape)
@@ -129,7 +137,7 @@ class Offers:
         members: Iterator[LineRank] = iter(shape.members)
         while rank := next((each for each in members if each[3] not in self.starts), None):
             yield rank
-            if queue.spec.within_cluster_queue != "LowerOrNewerEqualPriority":
+            if queue.spec.within_cluster_queue != _BY_AGE:
                 return
             # A later member has other candidates only once it is no older than one more rival.
             if rivals is None:
@@ -141,15 +149,15 @@ class Offers:
                 return
             members = shape.members.irange((rank[0], rivals[place], -1, rank[3]))
 
-    def _plain_fit(self, workload: Workload) -> Plan | None:
-        if not self._shortcuts or self._state.has_nodes:
+    def _quick_plan(self, queue: Queue, workload: Workload) -> Plan | None:
+        """A viable plan that needs no planner. None says nothing."""
+        shape = workload.shape
+        if not self._shortcuts or self._state.has_nodes or shape is None:
             return None
-        assert workload.shape
-        return plain_fit(menu_of(workload.shape, self._state.config))
+        lone = shape.block
+        if type(lone) is Lone and lone.revision == queue.revision:
+            return lone.viable_plan(workload)
+        return plain_fit(menu_of(shape, self._state.config))
 
     def _planner(self, workload: Workload) -> Planner:
         return planner_for(self._state, workload, shortcuts=self._shortcuts)
-
-    def _offer(self, workload: Workload, queue: Queue, plan: Plan) -> Offer:
-        urgent = workload.key in self._state.urgency.urgent
-        return Offer(workload, queue, plan, workload.line_rank(), urgent)

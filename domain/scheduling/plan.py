@@ -12,6 +12,7 @@ from fairlog.domain.scheduling.classical import ClassicalSearch
 from fairlog.domain.scheduling.fair import FairSearch
 from fairlog.domain.scheduling.menu import Choice, Menu, Option, menu_of
 from fairlog.domain.scheduling.search import Search, Victims, freed_by
+from fairlog.domain.scheduling.sums import OwnCandidates
 from fairlog.domain.state.quota import Account, Demand, charge, fits, refund
 from fairlog.domain.state.state import State
 from fairlog.domain.state.workload import Workload
@@ -94,9 +95,6 @@ class Planner:
         return best
 
     def plan(self, start: Start, counts: tuple[int, ...]) -> Plan:
-        only = self.menu.only_demand
-        if only and len(only) == 1 and counts is self.menu.request.counts and self._may_skip_scan():
-            return self._lone_pair(only)
         plan = Plan(self.menu, counts, {}, [])
         positions = dict(start)
         for course, count in zip(self.menu.courses, counts, strict=True):
@@ -114,21 +112,6 @@ class Planner:
             plan.sequel += sequel
         plan.complete = True
         self._conclude(plan)
-        return plan
-
-    def _may_skip_scan(self) -> bool:
-        return self._shortcuts and not self.state.has_nodes and len(self.menu.courses) == 1
-
-    def _lone_pair(self, demand: Demand) -> Plan:
-        """Shortcut: for one resource with one flavor, the verdict is the plan."""
-        ((account, amount),) = demand.items()
-        menu, (outcome, height) = self.menu, self.verdict(account, amount)
-        if outcome == NO:
-            return Plan(menu, menu.request.counts, {}, [])
-        plan = Plan(menu, menu.request.counts, demand, menu.only_assignment, height, complete=True)
-        plan.viable = outcome != BLOCKED
-        if outcome != FIT:
-            plan.contested, plan.victims = (account.pair,), self._probes[account, amount][0]
         return plan
 
     def _conclude(self, plan: Plan) -> None:
@@ -261,11 +244,12 @@ class Planner:
             ((account, amount),) = demand.items()
             if not has_claim(queue, account, amount, workload.priority, bool(strategies)):
                 search = Search(workload, queue, demand, contested, state.has_nodes)
-                return search.within_queue(account, amount)
+                found = OwnCandidates(search, account).freeing(amount - account.room())
+                return found[0] if found else None
         asked = {account: amount for account, amount in demand.items() if amount}
         terms = workload, queue, asked, contested, state.has_nodes, has_room
         if strategies:
-            return FairSearch(*terms).run(strategies)
+            return FairSearch(*terms).run(strategies, shortcuts=self._shortcuts)
         return ClassicalSearch(*terms).run(shortcuts=self._shortcuts)
 
 

@@ -10,39 +10,14 @@ rounds then only check the block. It is thrown away when the use of its own queu
 
 from collections.abc import Iterator
 
+from fairlog.domain.scheduling.block import Block, lower
 from fairlog.domain.scheduling.claims import DEPENDS, MAY_CLAIM, others_side, own_side
+from fairlog.domain.scheduling.lone import Lone
 from fairlog.domain.scheduling.menu import Course, Option, menu_of
 from fairlog.domain.state.line import Shape
 from fairlog.domain.state.queue import Queue
-from fairlog.domain.state.quota import Account
 from fairlog.domain.state.state import State
 from fairlog.domain.state.vacancies import Gang
-
-
-class Block:
-    __slots__ = ("claims", "growth", "revision", "rooms")
-
-    def __init__(self, revision: int) -> None:
-        self.revision = revision
-        # It holds while each of these accounts has less room than this,
-        self.rooms: dict[Account, int] = {}
-        # while this much more use of each of these gives no claim on other queues,
-        self.claims: dict[Account, int] = {}
-        # and, if set, until a node gains room.
-        self.growth: int | None = None
-
-    def include(self, other: "Block") -> None:
-        for account, amount in other.rooms.items():
-            _lower(self.rooms, account, amount)
-        for account, amount in other.claims.items():
-            _lower(self.claims, account, amount)
-        if other.growth is not None:
-            self.growth = other.growth
-
-
-def _lower(bounds: dict[Account, int], account: Account, amount: int) -> None:
-    if account not in bounds or amount < bounds[account]:
-        bounds[account] = amount
 
 
 class Reach:
@@ -70,16 +45,17 @@ class Reach:
         all_blocked = True
         for _, shape in line.heads:
             block = shape.block
-            if block is not None and block.revision == revision and self.holds(block):
-                continue
-            # One that made the offer last time probably will again, so it is not examined first.
-            if shape.offered_at != revision:
-                shape.block = self._find_block(queue, shape)
-                if shape.block is not None:
+            if block is None or block.revision != revision:
+                block = shape.block = self._find_block(queue, shape)
+            if block is not None:
+                if self.holds(block):
                     continue
-            all_blocked, shape.offered_at = False, revision
+                if type(block) is not Lone:
+                    shape.block = self._find_block(queue, shape)
+                    if shape.block is not None:
+                        continue
+            all_blocked = False
             yield shape
-            shape.offered_at = None
         if all_blocked:
             line.block = Block(revision)
             for _, shape in line.heads:
@@ -87,7 +63,10 @@ class Reach:
                 line.block.include(shape.block)
 
     def _find_block(self, queue: Queue, shape: Shape) -> Block | None:
-        for course in menu_of(shape, self._state.config).courses:
+        menu = menu_of(shape, self._state.config)
+        if menu.is_lone and menu.only_demand and not self._state.has_nodes:
+            return Lone(queue, menu, menu.only_demand, shape.priority, self._fair)
+        for course in menu.courses:
             if not (count := course.pods.least):
                 continue
             if course.uncovered:
@@ -125,8 +104,8 @@ class Reach:
                 claim = amount - freeable if self._fair else amount
                 if others_side(account, claim, self._fair):
                     continue
-                _lower(block.claims, account, claim)
-            _lower(block.rooms, account, amount - freeable)
+                lower(block.claims, account, claim)
+            lower(block.rooms, account, amount - freeable)
             return True
         return False
 

@@ -7,25 +7,27 @@ from fairlog.domain.pods import Assignment
 from fairlog.domain.scheduling.offers import Offer, Offers, set_start
 from fairlog.domain.scheduling.order import classical_order, fair_order
 from fairlog.domain.scheduling.plan import Start
-from fairlog.domain.scheduling.search import freed_by
+from fairlog.domain.scheduling.search import Victims, freed_by
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import Demand, add_to, charge, fits, refund
 from fairlog.domain.state.workload import STOPPING, Workload
 
 
 class Rounds:
+    """During a round's turns the tree is shown with earmarks added and claimed victims gone."""
+
     def __init__(self, entry: Entry, waiting: Iterable[Queue]) -> None:
         """`waiting` is read anew in each round: the active queues that have a line."""
         self.entry = entry
         self.waiting = waiting
         self.offers = Offers(entry.state, shortcuts=entry.shortcuts)
+        self.admissions = 0
         # These last for one round.
         self.remaining: list[Offer] = []
-        self.earmarks: Demand = {}
+        self.pretence: Demand = {}  # how the tree differs from the true use
         self._claimed: set[Workload] = set()
         self._claimed_use: Demand = {}
         self._use_changes = 0
-        self.admissions = 0
 
     def settle(self) -> None:
         """Run passes until one decides nothing."""
@@ -57,7 +59,10 @@ class Rounds:
         elif self.entry.state.config.fair_strategies:
             self.remaining = offers
             for offer in fair_order(offers, lambda: self._use_changes):
+                refund(self._claimed_use)
                 self.turn(offer)
+                charge(self._claimed_use)  # they still count in shares
+            refund(self._claimed_use)
         else:
             self.remaining = classical_order(offers)
             # A turn may empty the list, which ends the loop.
@@ -66,56 +71,59 @@ class Rounds:
         self.end_round()
 
     def end_round(self) -> None:
-        self._use_changes = 0
-        if self.earmarks:
-            refund(self.earmarks)
-            self.earmarks, self._claimed, self._claimed_use = {}, set(), {}
+        if self.pretence:
+            refund(self.pretence)
+            self.pretence, self._claimed, self._claimed_use = {}, set(), {}
 
     def turn(self, offer: Offer) -> None:
         plan = offer.plan
-        set_start(self.offers.starts, offer.workload, plan.sequel)
+        if plan.sequel or self.offers.starts:
+            set_start(self.offers.starts, offer.workload, plan.sequel)
         if not plan.viable:
             self.earmark_for_head(offer)
         elif plan.victims:
-            self._preempt(offer)
-        elif self._may_start(plan.demand):
+            self._preempt(offer, plan.victims)
+        elif fits(plan.demand) and (not self._claimed or self._fits_true_use(plan.demand)):
             self.admit(offer, plan.assignment)
 
     def earmark_for_head(self, offer: Offer) -> None:
         """Keep others from borrowing what a blocked head waits for, unless it can reclaim that."""
         if offer.queue.spec.reclaim_within_cohort != "Any":
             demand, borrowing = offer.plan.demand, offer.plan.height > 0
-            self._earmark({a: a.earmarkable(amount, borrowing) for a, amount in demand.items()})
+            charge(self._claimed_use)
+            capped = {a: a.earmarkable(amount, borrowing) for a, amount in demand.items()}
+            refund(self._claimed_use)
+            self._earmark(capped)
 
     def _earmark(self, demand: Demand) -> None:
         charge(demand)
-        add_to(self.earmarks, demand)
+        add_to(self.pretence, demand)
         self._use_changes += 1
 
-    def _preempt(self, offer: Offer) -> None:
-        victims = offer.plan.victims or []
-        if self._claimed and not self._claimed.isdisjoint([victim for victim, _ in victims]):
+    def _preempt(self, offer: Offer, victims: Victims) -> None:
+        workloads = [victim for victim, _ in victims]
+        if not self._claimed.isdisjoint(workloads):
             return
         freed = freed_by(victims)
-        add_to(freed, self._claimed_use)
-        # Until use changes in a round, the search itself has shown that it fits.
-        if self._use_changes and not _fits_without(freed, offer.plan.demand):
+        refund(freed)
+        if not fits(offer.plan.demand):
+            charge(freed)
             return
-        self._claimed_use = freed
+        self._claimed.update(workloads)
+        add_to(self._claimed_use, freed)
+        add_to(self.pretence, freed, -1)
         self._earmark(offer.plan.demand)
         set_start(self.offers.starts, offer.workload, ())
         for victim, reason in victims:
-            self._claimed.add(victim)
             if victim.phase != STOPPING:
                 self.entry.preempt(victim, reason, offer.workload)
 
-    def _may_start(self, demand: Demand) -> bool:
-        """It must leave room for the earmarks once victims are gone, and fit the true use now."""
-        if fits(demand):
-            return True
-        return bool(self._claimed) and (
-            _fits_without(self.earmarks, demand) and _fits_without(self._claimed_use, demand)
-        )
+    def _fits_true_use(self, demand: Demand) -> bool:
+        """Quota that a victim has not released yet is not there to be had."""
+        refund(self.pretence)
+        result = fits(demand)
+        charge(self.pretence)
+        return result
 
     def admit(self, offer: Offer, assignment: Assignment) -> None:
         self.entry.grant(offer.workload, offer.queue, assignment)
@@ -125,10 +133,3 @@ class Rounds:
         if self.entry.state.config.fair_strategies and offer.queue.line.size:
             # The next round compares the rest with this queue's next, so a burst is split by share.
             self.remaining[:] = [other for other in self.remaining if other.queue.spec.strict_fifo]
-
-
-def _fits_without(absent: Demand, demand: Demand) -> bool:
-    refund(absent)
-    result = fits(demand)
-    charge(absent)
-    return result

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from fairlog.domain.decisions import Reason
 from fairlog.domain.objects import Pair
 from fairlog.domain.state.queue import ABOVE_ALL, Queue
-from fairlog.domain.state.quota import Account, Demand, Member, charge, refund
+from fairlog.domain.state.quota import Demand, Member, charge, refund
 from fairlog.domain.state.workload import VictimRank, Workload
 
 Victims = list[tuple[Workload, Reason]]
@@ -81,28 +81,6 @@ class Search:
         for ranks in self.lists(queue):
             if ranks and ranks[0][0] <= highest:
                 yield from self.candidates(queue, ranks, highest)
-
-    def within_queue(self, account: Account, amount: int) -> Victims | None:
-        """Shortcut: either search for one pair, when only the queue's own can be taken.
-
-        Room grows by exactly what such a victim uses, so plain sums do in place of the tree.
-        """
-        short, taken = amount - account.room(), []
-        for rank in self.all_candidates(self.queue):
-            size = rank[3].footprint.usage[account]
-            taken.append((rank[3], size))
-            short -= size
-            if short <= 0:
-                break
-        else:
-            return None
-        victims, reason = [], Reason.IN_CLUSTER_QUEUE
-        for victim, size in reversed(taken):
-            if short + size <= 0:
-                short += size
-            else:
-                victims.append((victim, reason))
-        return victims[::-1]
 
     def branch(self, queue: Member) -> tuple[Member, ...]:
         """Another queue, and those of its ancestors that are not the preemptor's."""

@@ -49,7 +49,7 @@ def evictions(workload: Workload, config: Config, nodes: Nodes) -> Iterator[tupl
         return
     if workload.time_limit is not None:
         yield workload.admitted_at + workload.time_limit - workload.ran, Reason.TIME_LIMIT_EXCEEDED
-    if config.wait_for_pods_ready and not workload.started:
+    if config.wait_for_pods_ready and workload.awaits_start and not workload.started:
         yield workload.admitted_at + config.wait_for_pods_ready.timeout, Reason.PODS_READY_TIMEOUT
 
 

@@ -11,8 +11,8 @@ from fairlog.domain.state.request import Request
 from fairlog.domain.state.workload import LineRank, Workload
 
 if TYPE_CHECKING:
+    from fairlog.domain.scheduling.block import Block
     from fairlog.domain.scheduling.menu import Menu
-    from fairlog.domain.scheduling.reach import Block
     from fairlog.domain.state.queue import Queue
 
 ShapeKey = tuple[str, str | None, bytes, int, int]
@@ -28,7 +28,7 @@ class Shape:
     """Pending workloads that ask the same of the same LocalQueue, and so get the same answer."""
 
     __slots__ = (
-        "block", "head", "line", "local_queue", "members", "menu", "namespace", "offered_at",
+        "block", "head", "line", "local_queue", "members", "menu", "namespace",
         "priority", "queue", "request",
     )  # fmt: skip
 
@@ -44,7 +44,6 @@ class Shape:
         self.line: Line | None = None
         self.menu: Menu | None = None
         self.block: Block | None = None
-        self.offered_at: int | None = None  # the queue's revision when it last made the offer
 
     def add(self, workload: Workload) -> None:
         rank = workload.line_rank()

@@ -31,6 +31,7 @@ class Queue(Member):
         self.running: list[VictimRank] = []
         self.stopping: list[VictimRank] = []
         self._by_priority: dict[Account, dict[int, int]] = {}
+        self._sizes: dict[Account, dict[int, int]] | None = None
         self.revision = 0  # changes with what `split_use` would answer
 
     def counts_for_height(self) -> bool:
@@ -47,12 +48,29 @@ class Queue(Member):
         rules = self.spec.checks
         return sorted({r.name for r in rules if not r.on_flavors or flavors & set(r.on_flavors)})
 
+    def smallest(self, account: Account) -> int:
+        """The least that any admitted workload with this pair uses of it."""
+        if self._sizes is None:  # counted only from when somebody first asks
+            self._sizes = {}
+            for workload in self.admitted():
+                self._count_sizes(self._sizes, workload, 1)
+        return min(self._sizes.get(account, ()), default=0)
+
+    @staticmethod
+    def _count_sizes(sizes: dict[Account, dict[int, int]], workload: Workload, step: int) -> None:
+        for account, amount in workload.footprint.usage.items():
+            _add(sizes, account, amount, step)
+
     def enter(self, workload: Workload) -> None:
+        if self._sizes is not None:
+            self._count_sizes(self._sizes, workload, 1)
         insort(
             self.stopping if workload.phase == STOPPING else self.running, workload.victim_rank()
         )
 
     def leave(self, workload: Workload) -> None:
+        if self._sizes is not None:
+            self._count_sizes(self._sizes, workload, -1)
         ranks = self.stopping if workload.phase == STOPPING else self.running
         del ranks[bisect_left(ranks, workload.victim_rank())]
 
@@ -60,13 +78,7 @@ class Queue(Member):
         """Keep the sums by priority that bound what preemption could free."""
         priority = ABOVE_ALL if workload.pinned or workload.protected else workload.priority
         for account, amount in workload.footprint.usage.items():
-            sums = self._by_priority.get(account)
-            if sums is None:
-                sums = self._by_priority[account] = {}
-            if total := sums.get(priority, 0) + sign * amount:
-                sums[priority] = total
-            else:
-                sums.pop(priority, None)
+            _add(self._by_priority, account, priority, sign * amount)
         self.revision += 1
         self.line.block = None
 
@@ -82,6 +94,16 @@ class Queue(Member):
                 else:
                     staying += amount
         return freeable, staying
+
+
+def _add(tables: dict[Account, dict[int, int]], account: Account, key: int, step: int) -> None:
+    table = tables.get(account)
+    if table is None:
+        table = tables[account] = {}
+    if total := table.get(key, 0) + step:
+        table[key] = total
+    else:
+        table.pop(key, None)
 
 
 class Tree:

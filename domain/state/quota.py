@@ -92,8 +92,11 @@ class Account:
         """What it never lends, and does not use."""
         return max(0, self.kept - self.use)
 
+    def keeps_any(self) -> bool:
+        return self.kept > 0
+
     def borrowed(self) -> int:
-        return max(0, self.use - self.own)
+        return self.use - self.own if self.use > self.own else 0
 
     def could_ever_hold(self, amount: int) -> bool:
         return amount <= self.potential
@@ -317,9 +320,9 @@ def refund(demand: Demand) -> None:
         account.add(-amount)
 
 
-def add_to(total: Demand, demand: Demand) -> None:
+def add_to(total: Demand, demand: Demand, sign: int = 1) -> None:
     for account, amount in demand.items():
-        total[account] = total.get(account, 0) + amount
+        total[account] = total.get(account, 0) + sign * amount
 
 
 def home_of(queue: Member, demand: Demand) -> Member | None:

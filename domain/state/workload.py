@@ -98,6 +98,7 @@ class Workload(Struct, eq=False):
     admitted_at: int = 0
     checks: tuple[str, ...] = ()  # named when it reserved quota; empty once it runs
     ready_checks: tuple[str, ...] = ()
+    awaits_start: bool = False  # admitted under a start-up timeout
     started: bool = False
     started_on: frozenset[str] = frozenset()
     reported: frozenset[str] = frozenset()  # nodes whose pods have finished or stopped
@@ -153,7 +154,7 @@ class Workload(Struct, eq=False):
     def _forget_admission(self) -> None:
         self.cluster_queue = self.assignment = None
         self.checks = self.ready_checks = self.marks = ()
-        self.started = False
+        self.awaits_start = self.started = False
         self.started_on = self.reported = frozenset()
 
 

@@ -1,0 +1,109 @@
+"""Several shortcuts apply only where everybody asks for one resource. Crowd such pools."""
+
+import random
+
+import msgspec
+import pytest
+
+from fairlog.domain.decisions import WorkloadPreempted
+from fairlog.domain.pool import Pool
+from fairlog.domain.reading import read_event
+
+STRATEGIES = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
+
+
+def kueue(kind, name, **spec):
+    return {
+        "apiVersion": "kueue.x-k8s.io/v1beta2",
+        "kind": kind,
+        "metadata": {"name": name},
+        "spec": spec,
+    }
+
+
+def random_queue(dice, name):
+    quota = {"name": "cpu", "nominalQuota": dice.choice([0, 3, 6, 6, 8])}
+    if dice.random() < 0.3:
+        quota["borrowingLimit"] = dice.randint(0, 8)
+    if dice.random() < 0.1:
+        quota["lendingLimit"] = dice.randint(0, quota["nominalQuota"])
+    preemption = {
+        "withinClusterQueue": dice.choice(
+            ["Never", "LowerPriority", "LowerPriority", "LowerOrNewerEqualPriority"]
+        ),
+        "reclaimWithinCohort": dice.choice(["Never", "LowerPriority", "Any", "Any", "Any"]),
+    }
+    if preemption["reclaimWithinCohort"] != "Never" and dice.random() < 0.1:
+        preemption["borrowWithinCohort"] = {"policy": "LowerPriority"}
+    return kueue(
+        "ClusterQueue",
+        name,
+        cohortName="root",
+        namespaceSelector={},
+        queueingStrategy="StrictFIFO" if dice.random() < 0.15 else "BestEffortFIFO",
+        fairSharing={"weight": dice.choice([1, 1, 1, 2, 0])},
+        preemption=preemption,
+        resourceGroups=[
+            {"coveredResources": ["cpu"], "flavors": [{"name": "rf", "resources": [quota]}]}
+        ],
+    )
+
+
+def random_config(dice, queues):
+    objects = [kueue("ResourceFlavor", "rf"), kueue("Cohort", "branch", parentName="root")]
+    if dice.random() < 0.7:
+        objects.pop()
+    for name in queues:
+        objects += [random_queue(dice, name), kueue("LocalQueue", name, clusterQueue=name)]
+        if objects[1]["kind"] == "Cohort" and dice.random() < 0.5:
+            objects[-2]["spec"]["cohortName"] = "branch"
+    if dice.random() < 0.5:
+        fair = {"preemptionStrategies": dice.choice([STRATEGIES, STRATEGIES[:1], STRATEGIES[1:]])}
+        objects.append(
+            {
+                "apiVersion": "config.kueue.x-k8s.io/v1beta2",
+                "kind": "Configuration",
+                "fairSharing": fair,
+            }
+        )
+    return {"type": "ConfigApplied", "objects": objects}
+
+
+def random_event(dice, pool, queues, number):
+    def among(phase):
+        return [each.name for each in pool.state.workloads.values() if each.phase == phase]
+
+    roll = dice.random()
+    if roll < 0.35 and (stopping := among("Stopping")):
+        return {"type": "WorkloadStopped", "name": dice.choice(stopping)}
+    if roll > 0.8 and (running := among("Running")):
+        return {"type": "WorkloadFinished", "name": dice.choice(running)}
+    if len(pending := among("Pending")) > 12:
+        return {"type": "WorkloadCancelled", "name": dice.choice(pending)}
+    return {
+        "type": "WorkloadSubmitted",
+        "name": f"w{number}",
+        "queue": dice.choice(queues),
+        "priority": dice.randint(0, 2),
+        "podSets": [{"requests": {"cpu": dice.choice([1, 1, 1, 2, 3, 6])}}],
+    }
+
+
+def preemptions_when_both_agree(seed):
+    dice, quick, slow = random.Random(seed), Pool(), Pool(shortcuts=False)
+    queues = [f"q{number}" for number in range(dice.randint(2, 5))]
+    preemptions = 0
+    for number in range(150):
+        raw = random_event(dice, quick, queues, number) if number else random_config(dice, queues)
+        event, time = read_event(msgspec.json.encode(raw)), number // 3
+        decisions = quick.handle(event, time)
+        assert decisions == slow.handle(event, time), f"seed {seed}, event {number}"
+        assert "EventRejected" not in str(decisions)
+        preemptions += sum(isinstance(each, WorkloadPreempted) for each in decisions)
+    return preemptions
+
+
+@pytest.mark.parametrize("first_seed", [0, 20])
+def test_shortcuts_change_no_decision(first_seed):
+    seeds = range(first_seed, first_seed + 20)
+    assert sum(map(preemptions_when_both_agree, seeds)) > 100
