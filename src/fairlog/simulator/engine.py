@@ -59,8 +59,7 @@ class Simulation:
             has_answer = bool(answers) and (limit is None or answers[0][0] <= limit)
             time = answers[0][0] if has_answer else limit
             deadline = self._pool.next_deadline()
-            # With no cue left and nothing under way, a timer that restarts itself would never end.
-            if deadline is not None and (deadline < time if time is not None else self._is_busy()):
+            if deadline is not None and (time is None or deadline < time):
                 self._handle(events.Tick(), deadline)
             elif has_answer:
                 time, _, answer = heapq.heappop(answers)
@@ -68,9 +67,6 @@ class Simulation:
                     self._handle(answer, time)
             else:
                 return
-
-    def _is_busy(self) -> bool:
-        return any(job.run_time is not None for job in self._present)
 
     def _is_current(self, answer: events.Followup) -> bool:
         workload = self._pool.state.workloads.get(workload_key(answer.namespace, answer.name))
