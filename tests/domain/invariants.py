@@ -4,7 +4,8 @@ from collections import Counter
 
 from fairlog.domain import snapshot
 from fairlog.domain.state.workload import ADMITTED, PENDING, STOPPING
-from tests.domain.reference.quota import Tree, per_pod, recount
+from tests.domain.reference.quota import Tree, recount
+from tests.domain.reference.view import claim_of
 
 
 def admitted(pool):
@@ -13,13 +14,7 @@ def admitted(pool):
 
 def node_use(workloads):
     """By node and resource."""
-    used = Counter()
-    for workload in workloads:
-        for pod_set, given in zip(workload.request.pod_sets, workload.assignment, strict=True):
-            for node, pods in (given.nodes or {}).items():
-                for resource, amount in (per_pod(pod_set) | {"pods": 1}).items():
-                    used[node, resource] += amount * pods
-    return +used
+    return sum((claim_of(w, None, w.assignment).room for w in workloads), Counter())
 
 
 def check_totals(pool):

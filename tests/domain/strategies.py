@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from fairlog.domain import events as e
 from fairlog.domain.pool import Pool
-from fairlog.domain.state.workload import ACCEPTED_IN, RESERVED, RUNNING, STOPPING
+from fairlog.domain.state.workload import ACCEPTED_IN, RESERVED, RUNNING, STOPPING, SUSPENDED
 from tests import builders as b
 
 FEATURES = (
@@ -267,11 +267,11 @@ class Author(Dice):
             self.submission: 4 if waits else 10,
             self.stop: (30 if self.on("rivalry") else 5) * bool(self.pool.state.stopping),
             self.departure: 1 if self.on("rivalry") else 4,
-            self.eviction: 2 * self.on("rivalry"),
+            self.rematch: 9 * self.on("rivalry"),
             e.Tick: 0.5,
             self.adoption: 2 * self.on("adoption"),
             self.config_change: 2 * self.on("reconfiguration"),
-            self.node_change: 2 * self.on("nodes"),
+            self.node_change: (8 if self.pool.state.holders else 2) * self.on("nodes"),
             self.lifecycle: 7 * self.on("lifecycle"),
         }
         return self.chance.choices(list(odds), list(odds.values()))[0]() or self.submission()
@@ -329,15 +329,21 @@ class Author(Dice):
     def stop(self):
         return self.about(e.WorkloadStopped, STOPPING, on_node=0.3)
 
-    def eviction(self):
-        """Sends a winner back into line, where it can meet its victims again."""
-        return self.about(e.WorkloadStopped, RUNNING, on_node=0.2)
+    def rematch(self):
+        """Takes a preemptor out for a moment, so that it meets its victims again."""
+        everyone = sorted(self.pool.state.workloads.values(), key=lambda each: each.key)
+        for victim in everyone:
+            for w in (each for each in everyone if each.identity in victim.struck_by):
+                if w.phase in (RUNNING, SUSPENDED):
+                    kind = e.SuspendRequested if w.phase == RUNNING else e.ResumeRequested
+                    return kind(name=w.name, namespace=w.namespace)
+        return self.about(e.WorkloadStopped, RUNNING, on_node=0.5)
 
     def departure(self):
         if self.chance.random() < 0.3:
             return self.about(e.WorkloadCancelled, graceful=self.pick(False, True))
-        outcome = self.pick("Succeeded", "Succeeded", "Failed")
-        return self.about(e.WorkloadFinished, RUNNING, STOPPING, on_node=0.3, outcome=outcome)
+        outcome = self.pick("Succeeded", "Failed")
+        return self.about(e.WorkloadFinished, RUNNING, STOPPING, on_node=0.5, outcome=outcome)
 
     def lifecycle(self):
         if any(w.phase == RESERVED for w in self.pool.state.workloads.values()) and self.pick(0, 1):

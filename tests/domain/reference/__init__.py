@@ -1,4 +1,5 @@
 """The scheduling rules written out a second time, slowly and with no index, to judge the engine.
 
-It takes only facts from a pool, and shares no arithmetic, search or placement with it.
+It shares the engine's facts, deadlines and matching of labels and taints, and none of its
+arithmetic, searches, placement or rounds.
 """
