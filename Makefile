@@ -1,0 +1,42 @@
+# Every target sets up what it needs. PYTHON picks the interpreter for a new VENV.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# A folder with the public itp/ and openb/ traces, for the benchmarks that use them.
+TRACES ?= ../shared/traces
+
+.PHONY: demo test lint services chaos bench
+
+demo: $(VENV)/installed
+	$(BIN)/fairlog demo
+
+test: lint
+	$(BIN)/python -m tests.prepare
+	$(BIN)/pytest -n 3 --dist worksteal
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+services: $(VENV)/installed-dev
+	$(BIN)/python -m tests.servers
+
+chaos: $(VENV)/installed-dev
+	$(BIN)/python -m tests.chaos
+
+bench: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks --traces $(TRACES)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fairlog needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@ $(VENV)/installed
