@@ -25,8 +25,9 @@ def as_stored(decisions):
     return msgspec.json.decode(msgspec.json.encode(decisions), type=list[Decision])
 
 
+# The simplest pools have the most shortcuts, and would seldom be drawn by chance.
 @examples(200)
-@given(histories())
+@given(histories() | histories(never={"nodes", "cohorts", "flavors", "resources", "gangs", "pins"}))
 def test_shortcuts_change_no_decision(history):
     quick, slow = Pool(), Pool(shortcuts=False)
     for event in history:
@@ -66,6 +67,21 @@ def test_a_pool_that_has_folded_decides_the_same(history):
             replica.fold(event, time_of(event), as_stored(decisions))
         else:
             assert handle(replica, event) == decisions
+
+
+@examples(50)
+@given(histories())
+def test_a_pool_that_has_caught_up_decides_the_same(history):
+    straight, replica = Pool(), Pool()
+    for first in range(0, len(history), 15):
+        *missed, event = history[first : first + 15]
+        with replica.catching_up():
+            for each in missed:
+                replica.fold(each, time_of(each), as_stored(handle(straight, each)))
+            assert snapshot.dump(replica) == snapshot.dump(straight)
+        check_indexes(replica)
+        assert handle(replica, event) == handle(straight, event)
+    check_totals(replica)
 
 
 @examples(50)

@@ -38,6 +38,7 @@ SUITS = {
     "another key": (TAINTED, tolerating("spot"), False),
     "another effect": (TAINTED, tolerating("tier", effect="NoExecute"), False),
     "an equal value": (TAINTED, tolerating("tier", "Equal", "5"), True),
+    "an equal value of any key": (TAINTED, tolerating(None, "Equal", "5"), True),
     "another value": (TAINTED, tolerating("tier", "Equal", "6"), False),
     "a taint above the toleration": (TAINTED, tolerating("tier", "Gt", "4"), True),
     "a taint not below it": (TAINTED, tolerating("tier", "Lt", "5"), False),

@@ -218,6 +218,18 @@ START_UP = {
         adopted("w"),
         at(999),
     ],
+    "and spares what was admitted before it was on": [
+        *RUNS,
+        applied(configuration(start_within="30s")),
+        at(999),
+    ],
+    "an unanswered eviction backs off too": [
+        *starting(),
+        at(30),
+        "evict w PodsReadyTimeout",
+        at(330),
+        "release w; defer w PodsReadyTimeout until 390",
+    ],
     "it is off unless configured": [*RUNS, at(10**6)],
 }
 
