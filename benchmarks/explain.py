@@ -14,6 +14,7 @@ from itertools import count, islice
 from pathlib import Path
 
 import msgspec
+import psutil
 
 from fairlog.history.explaining import Explainer
 from fairlog.streams.checkpoints import read_label
@@ -23,8 +24,8 @@ from fairlog.streams.recorder import Recorder
 from tests import builders as b
 from tests.service.running import embedded
 
-SAMPLES = 100
-PLACES = 5
+SAMPLES = 50
+PLACES = 3
 BATCH = 500
 # Queues, the cpu of each, nodes, and whether sharing is fair.
 POOLS = {
@@ -62,20 +63,28 @@ def fill(up, pending, queues, cpu, nodes, fair):
 
 
 def live(pending, shape):
-    """Milliseconds over HTTP, for workloads from all along the lines."""
+    """Over HTTP: workloads from all along the lines, one that never fits, and one in no line."""
     with tempfile.TemporaryDirectory() as folder, embedded(Path(folder)) as up:
-        total, times, suggested = fill(up, pending, *shape), [], 0
-        for number in range(total - pending, total, pending // SAMPLES + 1):
-            start = time.perf_counter()
-            told = up.get(f"workloads/default/w{number}/explanation")
-            times.append(1000 * (time.perf_counter() - start))
-            suggested += "suggestion" in told
+        total, wall, cpu, tried = fill(up, pending, *shape), [], [], 0
+        up.publish(
+            msgspec.to_builtins(b.batch(b.submitted("huge", "q0", 9999), b.submitted("lost")))
+        )
+        names = [f"w{n}" for n in range(total - pending, total, pending // SAMPLES + 1)]
+        service = psutil.Process(up.child.pid)
+        for name in [*names, "huge", "lost"]:
+            start, used = time.perf_counter(), sum(service.cpu_times()[:2])
+            told = up.get(f"workloads/default/{name}/explanation")
+            wall.append(1000 * (time.perf_counter() - start))
+            cpu.append(1000 * (sum(service.cpu_times()[:2]) - used))
+            tried += told.get("suggestion", {}).get("tried", False)
         return {
             "running": up.get("")["workloads"]["Running"],
-            "explained": len(times),
-            "withSuggestion": suggested,
-            "medianMs": round(statistics.median(times), 1),
-            "slowestMs": round(max(times), 1),
+            "explained": len(wall),
+            "withTriedSuggestion": tried,
+            "medianMs": round(statistics.median(wall)),
+            "slowestMs": round(max(wall)),
+            "medianServiceCpuMs": round(statistics.median(cpu)),
+            "slowestServiceCpuMs": round(max(cpu)),
         }
 
 
@@ -108,13 +117,14 @@ def write(entries, store, path):
 async def slowest_at(journal, entries):
     """Seconds at the entries just before checkpoints, which are the furthest from one."""
     marks = [read_label(each).seq async for each in journal.checkpoints("default")]
-    seconds = []
+    wall, cpu = [], []
     for seq in [entries, *(mark - 1 for mark in marks[:: max(1, len(marks) // PLACES)])]:
-        start = time.perf_counter()
+        start, used = time.perf_counter(), time.process_time()
         told = await Explainer(journal).explain("default", "default/old", str(seq))
-        seconds.append(time.perf_counter() - start)
+        wall.append(time.perf_counter() - start)
+        cpu.append(time.process_time() - used)
         assert told.preemption and told.state == "Pending"
-    return round(max(seconds), 2)
+    return {"slowestSeconds": round(max(wall), 2), "slowestCpuSeconds": round(max(cpu), 2)}
 
 
 async def past(entries):
@@ -124,8 +134,8 @@ async def past(entries):
         gc.collect()
         figures = {
             "entries": entries,
-            "slowestSecondsSqlite": await slowest_at(store, entries),
-            "slowestSecondsFile": await slowest_at(JournalFile(path), entries),
+            "sqlite": await slowest_at(store, entries),
+            "file": await slowest_at(JournalFile(path), entries),
         }
         await store.close()
     return figures

@@ -8,11 +8,11 @@ from fairlog.domain.explain.aside import why_aside
 from fairlog.domain.explain.finding import Finding
 from fairlog.domain.explain.preempted import explain_preemption
 from fairlog.domain.explain.quota import shortages
-from fairlog.domain.explain.report import Cause, Explanation, FlavorNote, Place
 from fairlog.domain.explain.scene import scene_of
 from fairlog.domain.explain.suggest import suggest
 from fairlog.domain.explain.waiting import Inquiry
 from fairlog.domain.explain.words import amounts_of, instant, listed
+from fairlog.domain.explanation import Cause, Explanation, FlavorNote, Place
 from fairlog.domain.pool import Pool
 from fairlog.domain.state.state import State
 from fairlog.domain.state.timers import WORKLOAD
@@ -24,8 +24,11 @@ __all__ = ["Cause", "Explanation", "explain", "explain_preemption"]
 MOST_BLOCKERS = 10
 
 
-def explain(pool: Pool, key: str) -> Explanation:
-    """All that the pool itself knows of `namespace/name`, which must be in it."""
+def explain(pool: Pool, key: str, *, live: bool = True) -> Explanation:
+    """All that the pool itself knows of `namespace/name`, which must be in it.
+
+    Others wait for a `live` pool, so a large one is spared trials of another configuration.
+    """
     state, workload = pool.state, pool.state.workloads[key]
     local = state.config.local_queue(workload.namespace, workload.local_queue)
     told = Explanation(
@@ -49,7 +52,7 @@ def explain(pool: Pool, key: str) -> Explanation:
     assert main
     told.reason, told.message = str(main.cause), main.message
     told.blockers = main.blockers[:MOST_BLOCKERS]
-    told.suggestion = suggest(pool, key, main)
+    told.suggestion = suggest(pool, key, main, live=live)
     return told
 
 

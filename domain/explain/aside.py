@@ -3,8 +3,8 @@
 from typing import assert_never
 
 from fairlog.domain.explain.finding import Finding
-from fairlog.domain.explain.report import Cause
 from fairlog.domain.explain.words import agreeing, counted, instant, listed
+from fairlog.domain.explanation import Cause
 from fairlog.domain.matching import holds
 from fairlog.domain.objects import ClusterQueue, LocalQueue
 from fairlog.domain.state.config import Config

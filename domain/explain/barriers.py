@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 
 from fairlog.domain.explain.finding import Finding
-from fairlog.domain.explain.report import Note
 from fairlog.domain.explain.scene import Scene
 from fairlog.domain.explain.words import agreeing, amount_of, counted, figure, listed
+from fairlog.domain.explanation import Note
 from fairlog.domain.objects import Pair
 from fairlog.domain.scheduling.search import Search
 from fairlog.domain.state.footprint import Footprint, present

@@ -8,8 +8,8 @@ from fairlog.domain.events import ConfigApplied, Manifest, Part
 from fairlog.domain.explain.aside import ALLOW_REQUIRED_NODE, local_queues
 from fairlog.domain.explain.finding import Finding
 from fairlog.domain.explain.quota import bottleneck, keepers
-from fairlog.domain.explain.report import Cause
 from fairlog.domain.explain.words import figure, listed, need_of
+from fairlog.domain.explanation import Cause
 from fairlog.domain.matching import holds
 from fairlog.domain.objects import object_key
 from fairlog.domain.quantity import format_amount

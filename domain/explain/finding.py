@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from fairlog.domain.explain.report import Blocker, Cause
+from fairlog.domain.explanation import Blocker, Cause
 from fairlog.domain.state.quota import Demand
 from fairlog.domain.state.request import Pods
 from fairlog.domain.state.vacancies import Gang

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from fairlog.domain.explain.finding import Finding
-from fairlog.domain.explain.report import Cause, Shortage
 from fairlog.domain.explain.words import MOST_NAMED, amount_of, figure, listed
+from fairlog.domain.explanation import Cause, Shortage
 from fairlog.domain.state.quota import Account, Demand, fits
 
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from fairlog.domain.explain.finding import Finding
-from fairlog.domain.explain.report import Cause
 from fairlog.domain.explain.words import counted, listed, need_of
+from fairlog.domain.explanation import Cause
 from fairlog.domain.scheduling.placement import can_place, has_room
 from fairlog.domain.state.config import Config
 from fairlog.domain.state.footprint import Footprint, present

@@ -7,33 +7,36 @@ who wait, and was taken back.
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import IntEnum
+from functools import cache
 
 from fairlog.domain.decisions import QuotaReserved, WorkloadAdmitted, WorkloadPreempted
 from fairlog.domain.errors import Rejection
-from fairlog.domain.events import WorkloadStopped
+from fairlog.domain.events import ConfigApplied, WorkloadStopped
 from fairlog.domain.explain import config_mends, mends
 from fairlog.domain.explain.aside import why_aside
 from fairlog.domain.explain.barriers import Barrier
 from fairlog.domain.explain.config_mends import Mend
 from fairlog.domain.explain.finding import Finding
 from fairlog.domain.explain.quota import quota_finding
-from fairlog.domain.explain.report import Cause, Suggestion
 from fairlog.domain.explain.room import room_finding
 from fairlog.domain.explain.scene import scene_of
 from fairlog.domain.explain.trial import Trial, trial_on
 from fairlog.domain.explain.waiting import Inquiry
 from fairlog.domain.explain.words import agreeing, instant, listed
+from fairlog.domain.explanation import Cause, Suggestion
 from fairlog.domain.pool import Pool
+from fairlog.domain.state.state import State
 from fairlog.domain.state.timers import PROTECTION
 from fairlog.domain.state.workload import DEFERRED, PENDING, Workload, workload_key
 from fairlog.domain.times import to_datetime
 
 MOST_MENDS = 12
 MOST_WAVES_OF_STOPS = 3
-# A new configuration is tried by rebuilding the pool's indexes, twice. With more queues and
-# admitted workloads than this, what needs no such trial goes first.
-CHEAP_TO_RECONFIGURE = 1500
+# Trying a configuration rebuilds the pool's indexes twice, and empties its caches. That takes
+# some 50 ms for this many queues, nodes, admitted workloads and kinds of pending ones.
+CHEAP_TO_RECONFIGURE = 1000
 
 
 class Approach(IntEnum):
@@ -51,7 +54,14 @@ class _NoMend(Exception):
     """The approach does not apply."""
 
 
-def suggest(pool: Pool, key: str, main: Finding) -> Suggestion | None:
+class _Untried(Exception):
+    """The next mend is one of configuration, which is too dear to try on this pool."""
+
+    def __init__(self, made: list[Mend]) -> None:
+        self.made = made
+
+
+def suggest(pool: Pool, key: str, main: Finding, *, live: bool) -> Suggestion | None:
     state = pool.state
     workload = state.workloads[key]
     after = None
@@ -64,7 +74,7 @@ def suggest(pool: Pool, key: str, main: Finding) -> Suggestion | None:
             state.advance(after)
             if _Outcome(pool, key).admits(trial, stops=False):
                 return _suggestion(after, [], _Outcome(pool, key))
-        found = _Search(pool, key).run() if key in state.workloads else None
+        found = _Search(pool, key, live).run() if key in state.workloads else None
     return _suggestion(after, *found) if found else None
 
 
@@ -97,6 +107,13 @@ class _Outcome:
                 self.stops.append(other.key)
         return False
 
+    def sequel(self) -> Iterator[str]:
+        if self.victims:
+            yield f"It would preempt {listed(self.victims)}"
+        if others := [key for key in dict.fromkeys(self.stops) if key not in self.victims]:
+            verb = agreeing(len(others), "has", "have")
+            yield f"It would start once {listed(others)} {verb} stopped"
+
     def _stopping(self) -> list[Workload]:
         """Those that can matter to it."""
         state, workload = self._state, self._state.workloads.get(self._key)
@@ -109,34 +126,47 @@ class _Outcome:
         ]
 
 
+_Found = tuple[list[Mend], _Outcome | None]
+"""Without an outcome, the last mend was not tried."""
+
+
 class _Search:
-    def __init__(self, pool: Pool, key: str) -> None:
+    def __init__(self, pool: Pool, key: str, live: bool) -> None:
         self._pool, self._state, self._key = pool, pool.state, key
+        self._may_reconfigure = not live or _size(pool.state) <= CHEAP_TO_RECONFIGURE
 
     @property
     def _workload(self) -> Workload:
         return self._state.workloads[self._key]
 
-    def run(self) -> tuple[list[Mend], _Outcome] | None:
+    def run(self) -> _Found | None:
         """What keeps it out of line is mended once, for all approaches."""
         with trial_on(self._pool) as trial:
             try:
                 made = self._line_up(trial)
             except (_NoMend, Rejection):
                 return None
+            except _Untried as untried:
+                return untried.made, None
             if self._workload.phase != PENDING:
                 return made, _Outcome(self._pool, self._key)  # It needed only its checks.
-            for approach in self._approaches():
-                if found := self._attempt(approach):
-                    return made + found[0], found[1]
-        return None
+            fallback: _Found | None = None
+            for approach in Approach:
+                try:
+                    if found := self._attempt(approach):
+                        return made + found[0], found[1]
+                except _Untried as untried:
+                    fallback = fallback or (made + untried.made, None)
+        return fallback
 
-    def _approaches(self) -> list[Approach]:
-        state, order = self._state, list(Approach)
-        if len(state.queues) + len(state.workloads) - state.pending_count > CHEAP_TO_RECONFIGURE:
-            order.remove(Approach.LOOSEN)
-            order.insert(order.index(Approach.GROW), Approach.LOOSEN)
-        return order
+    def _make(self, trial: Trial, mend: Mend | None, made: list[Mend]) -> None:
+        if mend is None or len(made) == MOST_MENDS:
+            raise _NoMend
+        made.append(mend)
+        for event in mend.events:
+            if isinstance(event, ConfigApplied) and not self._may_reconfigure:
+                raise _Untried(made)
+            trial.apply(event)
 
     def _line_up(self, trial: Trial) -> list[Mend]:
         made: list[Mend] = []
@@ -144,36 +174,38 @@ class _Search:
             if finding.cause is Cause.AWAITING_CHECKS:
                 return [mends.pass_checks(self._state, workload)]
             if finding.cause is Cause.SUSPENDED:
-                _make(trial, mends.resume(workload), made)
+                self._make(trial, mends.resume(workload), made)
             elif workload.local_queue is None:
-                _make(trial, mends.give_a_queue(self._state, workload), made)
+                self._make(trial, mends.give_a_queue(self._state, workload), made)
             else:
-                _make(
+                self._make(
                     trial, config_mends.open_the_line(self._state.config, workload, finding), made
                 )
         return made
 
-    def _attempt(self, approach: Approach) -> tuple[list[Mend], _Outcome] | None:
+    def _attempt(self, approach: Approach) -> _Found | None:
+        if approach is Approach.OUTRANK:
+            return self._outrank()
         made: list[Mend] = []
-        with trial_on(self._pool) as trial:
-            try:
-                while mend := self._next_mend(approach):
-                    _make(trial, mend, made)
-                if made or approach is Approach.WAIT:
-                    return self._take_a_turn(made)
-            except (_NoMend, Rejection):
-                pass
+        with trial_on(self._pool) as trial, suppress(_NoMend, Rejection):
+            while mend := self._next_mend(approach):
+                self._make(trial, mend, made)
+            if made or approach is Approach.WAIT:
+                return self._take_a_turn(made)
         return None
 
-    def _take_a_turn(self, made: list[Mend]) -> tuple[list[Mend], _Outcome] | None:
+    def _take_a_turn(self, made: list[Mend]) -> _Found | None:
         """As it is, and then ahead of those that would take what was freed."""
-        for priority in self._priorities():
-            with trial_on(self._pool) as trial:
-                extra: list[Mend] = []
-                if priority != self._workload.priority:
-                    _make(trial, mends.prioritise(self._workload, priority), extra)
-                if (outcome := _Outcome(self._pool, self._key)).admits(trial):
-                    return made + extra, outcome
+        found = next(filter(None, map(self._at_priority, self._priorities())), None)
+        return (made + found[0], found[1]) if found else None
+
+    def _at_priority(self, priority: int) -> _Found | None:
+        made: list[Mend] = []
+        with trial_on(self._pool) as trial, suppress(Rejection):
+            if priority != self._workload.priority:
+                self._make(trial, mends.prioritise(self._workload, priority), made)
+            if (outcome := _Outcome(self._pool, self._key)).admits(trial):
+                return made, outcome
         return None
 
     def _priorities(self) -> list[int]:
@@ -191,21 +223,16 @@ class _Search:
 
     def _next_mend(self, approach: Approach) -> Mend | None:
         """None once it only needs a turn. Raises `_NoMend`."""
-        state, workload = self._state, self._workload
-        with scene_of(state, workload) as scene:
-            if approach is Approach.OWN and (plan := scene.viable_plan()):
-                return config_mends.raise_quota(state.config, plan.demand, to_own=True)
-            if approach is Approach.WAIT and state.stopping:
-                return None
+        state = self._state
+        if approach is Approach.WAIT and state.stopping:
+            return None
+        with scene_of(state, self._workload) as scene:
             inquiry = Inquiry(scene)
+            if approach is Approach.OWN and inquiry.plan:
+                return config_mends.raise_quota(state.config, inquiry.plan.demand, to_own=True)
             if (obstacle := inquiry.obstacle) is None:
                 return None
             mend = next(filter(None, self._mends(approach, inquiry, obstacle)), None)
-            spared = (
-                inquiry.barriers.spared if approach is Approach.OUTRANK and inquiry.barriers else {}
-            )
-            levels = {other.priority + 1 for other in spared.get(Barrier.PRIORITY, ())}
-        mend = mend or self._outrank(sorted(levels))
         if mend is None:
             raise _NoMend
         return mend
@@ -233,40 +260,35 @@ class _Search:
             elif quota := quota_finding(way.demand):
                 yield config_mends.loosen_limits(config, quota.short)
 
-    def _outrank(self, levels: list[int]) -> Mend | None:
-        """The lowest of these priorities at which it would find victims."""
-
-        def is_enough(priority: int) -> bool:
-            with trial_on(self._pool) as trial:
-                trial.apply(*mends.prioritise(self._workload, priority).events)
-                with scene_of(self._state, self._workload) as scene:
-                    return scene.viable_plan() is not None
-
+    def _outrank(self) -> _Found | None:
+        """The lowest priority at which it would preempt its way in."""
+        with scene_of(self._state, self._workload) as scene:
+            barriers = Inquiry(scene).barriers
+            above = barriers.spared.get(Barrier.PRIORITY, []) if barriers else []
+            # For a required node, an equal priority is enough.
+            levels = sorted({other.priority + (not scene.pinned) for other in above})
         levels = [level for level in levels if level > self._workload.priority]
-        place = bisect_left(levels, True, key=is_enough)
-        return mends.prioritise(self._workload, levels[place]) if place < len(levels) else None
+        tried = cache(self._at_priority)
+        place = bisect_left(levels, True, key=lambda level: tried(level) is not None)
+        return tried(levels[place]) if place < len(levels) else None
 
 
-def _make(trial: Trial, mend: Mend | None, made: list[Mend]) -> None:
-    if mend is None or len(made) == MOST_MENDS:
-        raise _NoMend
-    for event in mend.events:
-        trial.apply(event)
-    made.append(mend)
+def _size(state: State) -> int:
+    shapes = sum(len(queue.line.heads) for queue in state.queues.values())
+    admitted = len(state.workloads) - state.pending_count
+    return len(state.queues) + len(state.nodes.by_name) + admitted + shapes
 
 
-def _suggestion(after: int | None, made: list[Mend], outcome: _Outcome) -> Suggestion:
+def _suggestion(after: int | None, made: list[Mend], outcome: _Outcome | None) -> Suggestion:
     steps = [f"wait until {instant(after)}"] if after is not None else []
     steps += [mend.text for mend in made]
-    message = "; ".join(steps) or "change nothing"
-    if outcome.victims:
-        message += f". It would preempt {listed(outcome.victims)}"
-    if others := [key for key in dict.fromkeys(outcome.stops) if key not in outcome.victims]:
-        verb = agreeing(len(others), "has", "have")
-        message += f". It would start once {listed(others)} {verb} stopped"
+    untried = "More may be needed: in a pool this large, that is tried only with --at"
     return Suggestion(
-        message=message,
+        message=". ".join(
+            ["; ".join(steps) or "change nothing", *(outcome.sequel() if outcome else [untried])]
+        ),
+        tried=outcome is not None,
         after=None if after is None else to_datetime(after),
         events=[event for mend in made for event in mend.events],
-        stops=outcome.stops,
+        stops=outcome.stops if outcome else [],
     )

@@ -10,10 +10,10 @@ from fairlog.domain.explain.barriers import Barrier, Barriers, immune
 from fairlog.domain.explain.finding import Finding
 from fairlog.domain.explain.flavors import HOPELESS, Survey
 from fairlog.domain.explain.occupants import in_the_way
-from fairlog.domain.explain.report import Blocker, Cause
 from fairlog.domain.explain.room import has_room_now
 from fairlog.domain.explain.scene import Scene
 from fairlog.domain.explain.words import amounts_of, instant, listed
+from fairlog.domain.explanation import Blocker, Cause
 from fairlog.domain.scheduling.offers import Offers
 from fairlog.domain.scheduling.placement import gangs_of
 from fairlog.domain.scheduling.placing_plan import stopping_gone
@@ -107,7 +107,7 @@ class Inquiry:
         if plan.complete and plan.victims == [] and not scene.pinned:
             stopping = [other for other in self.occupants if other.phase == STOPPING]
             stopping = stopping or self._stopping_near(Footprint(plan.demand))
-            return self._awaiting(stopping, "need preempt nobody")
+            return self._awaiting(stopping, "competes for what is being freed")
         if scene.kept_for:
             with gone(scene.kept_for.values()):
                 unheld = scene.viable_plan()

@@ -1,10 +1,28 @@
+import subprocess
+
 from fairlog.domain import snapshot
 from fairlog.domain.decisions import QuotaReserved, WorkloadAdmitted
 from fairlog.domain.events import Tick, WorkloadStopped
 from fairlog.domain.explain.suggest import MOST_WAVES_OF_STOPS
 from fairlog.domain.pool import is_rejected
 from fairlog.domain.times import to_micros
+from fairlog.streams.files import JournalWriter
+from fairlog.streams.recorder import Recorder
 from tests import builders as b
+from tests.streams.stories import FAIRLOG
+
+
+def written(tmp_path, events):
+    recorder, path = Recorder(), tmp_path / "journal.jsonl"
+    with JournalWriter(path) as writer:
+        for event in events:
+            writer.write(recorder.record("default", event, b.time_of(event) or 0))
+    return path
+
+
+def fairlog(*arguments, **options):
+    command = [*FAIRLOG, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, check=True, **options).stdout.decode()
 
 
 def admits(pool, key, suggestion):

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from fairlog.api import leases, wire
 from fairlog.domain.decisions import Decision
 from fairlog.domain.events import Published
-from fairlog.domain.explain.report import Explanation
+from fairlog.domain.explanation import Explanation
 from fairlog.projections import views
 from fairlog.projections.views import One, Page
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
 
 from fairlog.cli.options import Format, JournalFile, Namespace, Output
@@ -16,8 +15,7 @@ from fairlog.cli.sending import Workload, with_client
 from fairlog.client.blocking import Client
 from fairlog.client.names import split_name
 from fairlog.domain.events import DEFAULT_NAMESPACE
-from fairlog.domain.explain import Explanation
-from fairlog.domain.explain.report import Preemption
+from fairlog.domain.explanation import Explanation, Preemption
 from fairlog.history.explaining import Explainer
 from fairlog.streams import files
 from fairlog.streams.lines import STANDARD_STREAM, open_input
@@ -50,7 +48,7 @@ def explain(
     if journal:
         told = _from_file(journal, client.pool, key, at)
     else:
-        told = msgspec.convert(client.explain(key, at=at), Explanation)
+        told = client.explain(key, at=at)
     if output is Format.TABLE:
         for line in _lines(told):
             say(line)

@@ -19,7 +19,7 @@ from fairlog.client.transport import Transport
 from fairlog.domain.decisions import Decision
 from fairlog.domain.errors import FairlogError, quoted
 from fairlog.domain.events import DEFAULT_NAMESPACE, DEFAULT_POOL, WorkloadCancelled
-from fairlog.domain.explain import Explanation
+from fairlog.domain.explanation import Explanation
 from fairlog.projections import views
 from fairlog.projections.views import Page
 from fairlog.streams.records import read_record

@@ -15,7 +15,7 @@ from fairlog.client.outgoing import Outgoing
 from fairlog.client.results import Receipt, Status, read_decisions
 from fairlog.client.transport import Delivery, Feed, Transport
 from fairlog.domain.errors import FairlogError
-from fairlog.domain.explain import Explanation
+from fairlog.domain.explanation import Explanation
 from fairlog.projections.views import Page, WorkloadState, WorkloadView
 from fairlog.streams.errors import Unavailable
 

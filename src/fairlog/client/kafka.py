@@ -14,7 +14,7 @@ from fairlog.client.retry import Patience
 from fairlog.client.transport import Delivery, Feed, Transport
 from fairlog.domain.decisions import WorkloadDecision
 from fairlog.domain.errors import FairlogError, Unreachable, quoted
-from fairlog.domain.explain import Explanation
+from fairlog.domain.explanation import Explanation
 from fairlog.domain.pool import Pool
 from fairlog.domain.reading import for_pool, read_event
 from fairlog.domain.state.workload import RUNNING, workload_key

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 
 from fairlog.client.outgoing import Outgoing
 from fairlog.client.results import Receipt, Status
-from fairlog.domain.explain import Explanation
+from fairlog.domain.explanation import Explanation
 
 Delivery = tuple[str, bytes]
 """The position to resume from once a decision is handled, and that decision's JSON."""

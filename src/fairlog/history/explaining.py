@@ -9,7 +9,7 @@ from contextlib import aclosing
 from fairlog.domain.decisions import WorkloadPreempted
 from fairlog.domain.errors import quoted
 from fairlog.domain.explain import Explanation, explain, explain_preemption
-from fairlog.domain.explain.report import Preemption
+from fairlog.domain.explanation import Preemption
 from fairlog.domain.pool import Pool
 from fairlog.domain.state.workload import ENDED
 from fairlog.domain.times import to_datetime
@@ -44,10 +44,10 @@ class Explainer:
     ) -> Explanation:
         """`at` is a seq or a time. A `view` of the workload saves searching the journal."""
         if at is None and self._live:
-            told = _from_pool(await self._live(pool), key)
+            told = _from_pool(await self._live(pool), key, live=True)
         else:
             async with self._one_past:
-                told = _from_pool(await self._past(pool, at), key)
+                told = _from_pool(await self._past(pool, at), key, live=False)
         life = _known_life(told, view)
         await life.follow(self._history, pool, told.seq)
         if told.state == ENDED:
@@ -91,9 +91,9 @@ class Explainer:
             self._preemptions.popitem(last=False)
 
 
-def _from_pool(pool: Pool, key: str) -> Explanation:
+def _from_pool(pool: Pool, key: str, *, live: bool) -> Explanation:
     if key in pool.state.workloads:
-        return explain(pool, key)
+        return explain(pool, key, live=live)
     namespace, _, name = key.partition("/")
     return Explanation(
         pool=pool.name,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from fairlog.domain.decisions import WorkloadDecision
 from fairlog.domain.events import Arrival, WorkloadAdopted, WorkloadEvent
-from fairlog.domain.explain.report import Moment
+from fairlog.domain.explanation import Moment
 from fairlog.domain.state.workload import workload_key
 from fairlog.projections import history as steps
 from fairlog.projections.views import Step

@@ -75,13 +75,13 @@ class Blocker(Wire, kw_only=True):
 
 
 class Suggestion(Wire, kw_only=True):
-    """A change that was tried on the pool, admitted the workload, and was taken back.
+    """The clock reaches `after`, `events` are published as one Batch, and those in `stops` stop.
 
-    The clock reaches `after`, `events` are published as one Batch, and those in `stops`, which
-    were or will be told to stop, do so.
+    If `tried`, this was done to the pool, admitted the workload, and was taken back.
     """
 
     message: str
+    tried: bool
     after: datetime | None = None
     events: list[Part] = []
     stops: list[str] = []

@@ -1,0 +1,106 @@
+// The quota tree. Only the rows in view are drawn, so its size does not matter.
+
+import { $, empty, h, show, table } from "./dom.js";
+import { amount, clock, count, share } from "./format.js";
+import { focusOn } from "./place.js";
+
+const ROW_PIXELS = 32;
+const ROWS_DRAWN = 30;
+const ROWS_ABOVE = 8;
+const COLUMNS = [
+  ["Cohort or queue", "name"], ["", "gauge"], ["Used / quota", "number wide"], ["Borrowed", "number"],
+  ["Lent", "number"], ["Share", "number"], ["Admitted", "number"], ["Pending", "number"],
+];
+
+const folded = new Set();
+let latest = { members: [] };
+let rows = [];
+
+$("tree").addEventListener("scroll", draw);
+$("filter").addEventListener("input", () => {
+  $("tree").scrollTop = 0;
+  showTree(latest);
+});
+$("tree").addEventListener("click", ({ target }) => {
+  const name = target.closest("[data-fold]")?.dataset.fold;
+  if (name === undefined) return;
+  if (!folded.delete(name)) folded.add(name);
+  showTree(latest);
+});
+
+export function showTree(tree) {
+  latest = tree;
+  const wanted = $("filter").value.trim().toLowerCase();
+  const visible = new Set();
+  for (const each of tree.members) {
+    if (!wanted) {
+      const { parent } = each;
+      if (!parent || (visible.has(parent) && !folded.has(parent.name))) visible.add(each);
+    } else if (each.name.includes(wanted)) {
+      for (let step = each; step; step = step.parent) visible.add(step);
+    }
+  }
+  rows = tree.members.filter((each) => visible.has(each));
+  draw();
+}
+
+function draw() {
+  if (!rows.length) {
+    const nothing = "This pool has no queues yet. Add some with: fairlog apply -f FILE";
+    return show($("tree"), empty(latest.members.length ? "No name matches." : nothing));
+  }
+  const scrolled = Math.floor($("tree").scrollTop / ROW_PIXELS) - ROWS_ABOVE;
+  const first = Math.max(0, Math.min(scrolled, rows.length - ROWS_DRAWN));
+  const drawn = rows.slice(first, first + ROWS_DRAWN);
+  const gap = (size) => h("tr", { class: "gap", style: `height: ${size * ROW_PIXELS}px` });
+  const scales = new Map();
+  for (const each of latest.members) {
+    // Queues share one scale and cohorts another, or a root would dwarf all its queues.
+    scales.set(each.kind, Math.max(scales.get(each.kind) ?? 0, extent(each.figures)));
+  }
+  show($("tree"), table(COLUMNS, [
+    gap(first),
+    drawn.map((each) => row(each, scales.get(each.kind))),
+    gap(rows.length - first - drawn.length),
+  ]));
+}
+
+const extent = ({ quota, usage, borrowed }) => Math.max(quota + borrowed, usage);
+
+function row(member, scale) {
+  const { view, figures, kind, name } = member;
+  const figure = (value) => amount(latest.resource, value);
+  const cell = (value, text, tone = "") =>
+    h("td", { class: `number ${value ? tone : "zero"}` }, value ? text : "–");
+  return h("tr", { class: kind, "aria-selected": String(member === latest.chosen) },
+    h("th", { class: "name", scope: "row", style: `padding-left: ${8 + 16 * Math.min(member.depth, 8)}px` },
+      member.children.length
+        ? h("button", { class: "fold", "data-fold": name, "aria-expanded": String(!folded.has(name)), "aria-label": `Members of ${name}` })
+        : h("span", { class: "fold" }),
+      h("a", { href: focusOn({ [kind]: name }), title: name }, name),
+      badges(view)),
+    h("td", { class: "gauge" }, gauge(figures, scale)),
+    h("td", { class: "number" }, figure(figures.usage), h("span", { class: "muted" }, ` / ${figure(figures.quota)}`)),
+    cell(figures.borrowed, figure(figures.borrowed), "borrowed"),
+    cell(figures.lent, figure(figures.lent), "lent"),
+    cell(view.weightedShare, share(view.weightedShare)),
+    cell(view.running, count(view.running)),
+    cell(view.pending, count(view.pending)));
+}
+
+function badges({ weight, strategy, inactiveReason, quotaTimer }) {
+  const badge = (tone, text, title) => h("span", { class: `badge ${tone}`, title }, text);
+  return [
+    inactiveReason && badge("bad", "inactive", inactiveReason),
+    quotaTimer && badge("bad", "over limit", `Work is preempted at ${clock(quotaTimer.deadline)}`),
+    strategy === "StrictFIFO" && badge("", "strict", "StrictFIFO"),
+    weight !== 1 && badge("", `×${weight}`, "Its weight in fair sharing"),
+  ];
+}
+
+function gauge({ quota, usage, borrowed, lent }, scale) {
+  const own = usage - borrowed;
+  const parts = { own, lent, idle: quota - own - lent, borrowed };
+  return h("div", { class: "bar" }, Object.entries(parts).map(([kind, size]) =>
+    size > scale / 1e6 && h("span", { class: kind, style: `width: ${(100 * size) / scale}%` })));
+}

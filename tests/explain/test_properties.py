@@ -1,0 +1,72 @@
+"""What holds for every workload of any history."""
+
+from hypothesis import given
+
+from fairlog.domain import snapshot
+from fairlog.domain.decisions import WorkloadPreempted
+from fairlog.domain.explain import Cause, explain, explain_preemption
+from fairlog.domain.explain.flavors import HOPELESS
+from fairlog.domain.pool import Pool
+from fairlog.domain.state.workload import RUNNING, STOPPING
+from tests.builders import time_of
+from tests.domain.strategies import examples, histories
+from tests.explain.helpers import admits
+
+
+def after(events):
+    pool = Pool()
+    for event in events:
+        pool.handle(event, time_of(event))
+    return pool
+
+
+def waiting(pool):
+    workloads = pool.state.workloads
+    return sorted(key for key in workloads if workloads[key].phase not in (RUNNING, STOPPING))
+
+
+@examples(40)
+@given(histories(longest=50))
+def test_all_who_wait_get_a_specific_reason_and_a_suggested_change_admits_them(history):
+    pool = after(history)
+    for key in waiting(pool):
+        told = explain(pool, key)
+        assert Cause(told.reason) is not Cause.FITS, told
+        if told.reason in (Cause.INSUFFICIENT_QUOTA, Cause.INSUFFICIENT_ROOM):
+            assert told.can_ever_fit and told.blockers and told.why_no_preemption, told
+        if told.can_ever_fit is False:
+            assert told.reason in {*HOPELESS, Cause.CLUSTER_QUEUE_STOPPED}, told
+        assert told.suggestion is None or admits(pool, key, told.suggestion), told
+
+
+@examples(20)
+@given(histories(never=["gangs", "pins"], longest=40))
+def test_a_lone_unpinned_pod_always_gets_a_suggestion(history):
+    pool = after(history)
+    assert [key for key in waiting(pool) if not explain(pool, key).suggestion] == []
+
+
+@examples(20)
+@given(histories(longest=50))
+def test_explaining_leaves_no_trace(history):
+    asked, untouched = Pool(), Pool()
+    for number, event in enumerate(history):
+        assert asked.handle(event, time_of(event)) == untouched.handle(event, time_of(event))
+        for key in waiting(asked)[number % 3 :: 3] if number % 4 == 0 else ():
+            explain(asked, key)
+    assert snapshot.dump(asked) == snapshot.dump(untouched)
+
+
+@examples(20)
+@given(histories(always=["rivalry"], longest=50))
+def test_every_preemption_can_be_told_from_the_entry_before(history):
+    pool = Pool()
+    for number, event in enumerate(history):
+        decisions = pool.handle(event, time_of(event))
+        for place, decision in enumerate(decisions):
+            if isinstance(decision, WorkloadPreempted):
+                before = after(history[:number])
+                told = explain_preemption(before, event, pool.clock, decisions, place)
+                assert told.victim.workload == f"{decision.namespace}/{decision.name}"
+                assert (told.preemptor and told.preemptor.workload) == decision.preemptor
+                assert told.why_this_victim
