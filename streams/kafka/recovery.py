@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing
 
 from fairlog.streams.errors import Damaged, NewerFormat
 from fairlog.streams.kafka import snapshots, wire
@@ -26,6 +26,7 @@ class Committed:
         self.ledgers: dict[str, Ledger] = {}
         self.damaged: dict[str, str] = {}
         """Why, by pool. These have no ledger."""
+        self._catching_up: dict[str, ExitStack] = {}
 
     def snapshots_behind(self) -> float:
         """The journal since the last snapshot, in intervals between snapshots."""
@@ -48,6 +49,9 @@ class Committed:
         if pool in self.damaged:
             return
         ledger = self.ledgers.get(pool) or self.ledgers.setdefault(pool, Ledger(pool))
+        if pool not in self._catching_up:
+            self._catching_up[pool] = ExitStack()
+            self._catching_up[pool].enter_context(ledger.pool.catching_up())
         try:
             ledger.fold(read_record(line))
         except NewerFormat:
@@ -56,7 +60,13 @@ class Committed:
             if not isinstance(error, Damaged):
                 log.exception("pool %s: seq %d cannot be folded", pool, ledger.pool.seq)
             self.damaged[pool] = f"its journal is damaged, so restore an export ({error})"
-            del self.ledgers[pool]
+            del self.ledgers[pool], self._catching_up[pool]
+
+    def caught_up(self, end: int) -> None:
+        """Folding is over, and the pools may decide."""
+        self.end = end
+        while self._catching_up:
+            self._catching_up.popitem()[1].close()
 
 
 async def recover(reader: Reader, writer: Writer, partition: int, end: int) -> Committed:
@@ -83,7 +93,7 @@ async def recover(reader: Reader, writer: Writer, partition: int, end: int) -> C
                 state.end = entries[-1].offset + 1
                 await state.snapshot(writer)
             await asyncio.sleep(0)
-    state.end = end
+    state.caught_up(end)
     return state
 
 
