@@ -8,7 +8,7 @@ import uuid
 import zlib
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -91,8 +91,7 @@ class Site:
         return sum(map(_gpus_of, pods)) > len(self._free_gpus())
 
     def free_port(self, first: int) -> int:
-        start = PORTS.index(first)
-        for port in (*PORTS[start:], *PORTS[:start]):
+        for port in chain(range(first, PORTS.stop), range(PORTS.start, first)):
             if self.is_free(port):
                 return port
         raise FairlogError(f"no port from {PORTS[0]} to {PORTS[-1]} is free for MASTER_PORT")
