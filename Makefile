@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Compiled ahead, since tests and benchmarks start many processes.
+SOURCE := src/fairlog domain streams projections
 # A folder with the public itp/ and openb/ traces, for the benchmarks that use them.
 TRACES ?= ../shared/traces
 
@@ -12,6 +14,7 @@ demo: $(VENV)/installed
 
 test: lint
 	$(BIN)/python -m tests.prepare
+	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: $(VENV)/installed-dev
@@ -27,6 +30,7 @@ chaos: $(VENV)/installed-dev
 	$(BIN)/python -m tests.chaos
 
 bench: $(VENV)/installed-dev
+	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/python -m benchmarks --traces $(TRACES)
 
 $(BIN)/python:
