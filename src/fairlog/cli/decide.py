@@ -19,6 +19,9 @@ from fairlog.streams.lines import STANDARD_STREAM, open_input, read_lines
 from fairlog.streams.recorder import Recorder, Refused
 from fairlog.streams.records import Record
 
+_PRINT_AT = 256  # decisions, when nobody is waiting for each event's
+_encode_lines = msgspec.json.Encoder().encode_lines
+
 
 def decide(
     events: Annotated[
@@ -68,26 +71,33 @@ def decide(
 
 
 def _run(recorder: Recorder, source: BinaryIO, writer: JournalWriter | None) -> None:
-    out = sys.stdout.buffer
-    encode_lines = msgspec.json.Encoder().encode_lines
     awaited = not source.seekable()
+    unprinted: list[object] = []
     for _, line in read_lines(source, MAX_EVENT_BYTES):
         pool, event = for_pool(read_event(line), None)
         outcome = recorder.record(pool, event, to_micros(event.time) if event.time else None)
         if isinstance(outcome, Record):
             if writer:
                 writer.write(outcome)
-            out.write(encode_lines(outcome.decisions))
+            unprinted += outcome.decisions
         elif isinstance(outcome, Refused):
-            out.write(outcome.decision + b"\n")
-        if awaited:
-            if writer:
-                writer.flush()
-            out.flush()
+            unprinted.append(msgspec.Raw(outcome.decision))
+        if awaited or len(unprinted) >= _PRINT_AT:
+            _print(unprinted, writer)
         for ledger in recorder.due_checkpoints():
             sealed = ledger.checkpoint()
             if writer:
                 writer.keep_checkpoint(sealed)
+    _print(unprinted, writer)
+
+
+def _print(decisions: list[object], writer: JournalWriter | None) -> None:
+    """Nobody is told of a decision that the journal does not have yet."""
+    if writer:
+        writer.flush()
+    sys.stdout.buffer.write(_encode_lines(decisions))
+    sys.stdout.buffer.flush()
+    decisions.clear()
 
 
 def _check_outputs(events: Path, status: Path | None, journal: Path | None) -> None:
