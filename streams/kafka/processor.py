@@ -27,6 +27,8 @@ _FAUST_SETTINGS: dict[str, Any] = {
     "broker_heartbeat_interval": 0.25,
     "broker_rebalance_timeout": 10,
     "broker_request_timeout": 15,
+    # With standbys, which we do not use, the assignor can leave a new processor with nothing.
+    "table_standby_replicas": 0,
     "stream_wait_empty": False,
     "stream_recovery_delay": 0,
     "topic_disable_leader": True,
