@@ -262,9 +262,9 @@ class Author(Dice):
         return msgspec.structs.replace(event, id=event_id, time=b.instant(self.now))
 
     def part(self):
-        waits = len(self.pool.state.workloads) > 12
+        is_crowded = self.pool.state.pending_count > 5
         odds = {
-            self.submission: 4 if waits else 10,
+            self.submission: 1 if is_crowded else 10,
             self.stop: (30 if self.on("rivalry") else 5) * bool(self.pool.state.stopping),
             self.departure: 1 if self.on("rivalry") else 4,
             self.rematch: 9 * self.on("rivalry"),

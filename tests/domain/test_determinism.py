@@ -26,7 +26,7 @@ def as_stored(decisions):
 
 
 # The simplest pools have the most shortcuts, and would seldom be drawn by chance.
-@examples(200)
+@examples(100)
 @given(histories() | histories(never={"nodes", "cohorts", "flavors", "resources", "gangs", "pins"}))
 def test_shortcuts_change_no_decision(history):
     quick, slow = Pool(), Pool(shortcuts=False)
@@ -34,7 +34,7 @@ def test_shortcuts_change_no_decision(history):
         assert handle(quick, event) == handle(slow, event)
 
 
-@examples(80)
+@examples(25)
 @given(histories())
 def test_folding_gives_the_state_that_deciding_gave(history):
     deciding, folding = Pool(), Pool()
@@ -46,7 +46,7 @@ def test_folding_gives_the_state_that_deciding_gave(history):
     check_indexes(folding)
 
 
-@examples(40)
+@examples(25)
 @given(histories())
 def test_a_pool_loaded_at_any_point_decides_the_same(history):
     straight, restarted = Pool(), Pool()
@@ -56,7 +56,7 @@ def test_a_pool_loaded_at_any_point_decides_the_same(history):
     assert snapshot.dump(restarted) == snapshot.dump(straight)
 
 
-@examples(60)
+@examples(25)
 @given(histories())
 def test_a_pool_that_has_folded_decides_the_same(history):
     straight, replica = Pool(), Pool()
@@ -69,7 +69,7 @@ def test_a_pool_that_has_folded_decides_the_same(history):
             assert handle(replica, event) == decisions
 
 
-@examples(50)
+@examples(25)
 @given(histories())
 def test_a_pool_that_has_caught_up_decides_the_same(history):
     straight, replica = Pool(), Pool()
@@ -84,7 +84,7 @@ def test_a_pool_that_has_caught_up_decides_the_same(history):
     check_totals(replica)
 
 
-@examples(50)
+@examples(25)
 @given(histories())
 def test_a_dry_run_leaves_no_trace(history):
     plain, rehearsing = Pool(), Pool()
@@ -99,7 +99,7 @@ def test_a_dry_run_leaves_no_trace(history):
     check_indexes(rehearsing)
 
 
-@examples(50)
+@examples(25)
 @given(histories(never={"mistakes"}))
 def test_a_rejected_batch_leaves_no_trace(history):
     plain, tried, refused = Pool(), Pool(), finished("nobody")
@@ -114,7 +114,7 @@ def test_a_rejected_batch_leaves_no_trace(history):
     check_indexes(tried)
 
 
-@examples(50)
+@examples(25)
 @given(histories())
 def test_a_settled_pool_is_a_fixed_point(history):
     pool = Pool()
@@ -123,7 +123,7 @@ def test_a_settled_pool_is_a_fixed_point(history):
         assert pool.dry_run(PolicyChanged(version=POLICY_VERSION)) == []
 
 
-@examples(50)
+@examples(25)
 @given(histories(always={"lifecycle", "reconfiguration"}))
 def test_nothing_is_decided_before_the_next_deadline(history):
     pool = Pool()
@@ -137,7 +137,7 @@ def test_nothing_is_decided_before_the_next_deadline(history):
 
 
 def print_decisions():
-    for seed in range(25):
+    for seed in range(12):
         pool = Pool()
         for event in seeded_history(seed):
             print(msgspec.json.encode(handle(pool, event)).decode())

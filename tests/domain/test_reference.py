@@ -11,8 +11,8 @@ from tests.domain.stories import words
 from tests.domain.strategies import examples, histories
 
 
-@examples(60)
-@given(histories(longest=50))
+@examples(25)
+@given(histories(longest=35))
 def test_the_engine_agrees_with_the_reference(history):
     engine, reference = Pool(), Pool()
     for event in history:

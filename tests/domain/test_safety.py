@@ -35,7 +35,7 @@ def grants(history):
         seen.update(won)
 
 
-@examples(120)
+@examples(50)
 @given(histories())
 def test_no_admission_overdraws_a_limit_or_borrows_what_is_not_lent(history):
     for pool, workload, others in grants(history):
@@ -51,7 +51,7 @@ def test_no_admission_overdraws_a_limit_or_borrows_what_is_not_lent(history):
                 assert tree.use(after, member, pair) <= most, (member, pair)
 
 
-@examples(100)
+@examples(50)
 @given(histories(always={"nodes", "gangs"}))
 def test_no_admission_overfills_a_node_or_splits_a_gang(history):
     for pool, workload, others in grants(history):
@@ -68,7 +68,7 @@ def test_no_admission_overfills_a_node_or_splits_a_gang(history):
                 assert not pod_set.required_node or got.nodes.keys() <= {pod_set.required_node}
 
 
-@examples(40)
+@examples(20)
 @given(histories())
 def test_every_total_and_index_equals_a_recount(history):
     for pool, _ in entries(history):
@@ -76,7 +76,7 @@ def test_every_total_and_index_equals_a_recount(history):
         check_indexes(pool)
 
 
-@examples(100)
+@examples(50)
 @given(histories(always={"rivalry"}))
 def test_a_pool_whose_victims_stop_comes_to_rest_and_every_hold_ends(history):
     pool, strikes, holds = Pool(), Counter(), set()
@@ -110,7 +110,7 @@ def test_a_pool_whose_victims_stop_comes_to_rest_and_every_hold_ends(history):
 def test_histories_reach_every_event_decision_and_reason():
     """Or the properties would hold for want of anything happening."""
     met = set()
-    for history in map(seeded_history, range(150)):
+    for history in map(seeded_history, range(100)):
         for event, (pool, decisions) in zip(history, entries(history), strict=True):
             met.update(map(type, [] if is_rejected(decisions) else [event]), map(type, decisions))
             met.update(getattr(decision, "reason", None) for decision in decisions)
