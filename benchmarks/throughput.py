@@ -1,6 +1,8 @@
 """Workloads a second that are submitted, admitted and finished through Kafka, into Redis.
 
 The load is Kueue's baseline mix with no run time. The clock stops when Redis has the last entry.
+The quotas hold about 160 workloads. With fewer live, hardly any waits; with more, there is a
+backlog, and preemption.
 """
 
 import asyncio
@@ -23,41 +25,48 @@ from tests.servers.traffic import Traffic
 MIX = [(1, 50)] * 7 + [(5, 100)] * 2 + [(20, 200)]
 
 
-async def run_through(traffic, numbers, most_live):
+async def run_through(traffic, workloads, most_live):
     jobs = itertools.cycle(itertools.product(MIX, BASELINE_QUEUES))
-    for number, ((cpu, priority), queue) in zip(numbers, jobs, strict=False):
+    for number, ((cpu, priority), queue) in zip(range(workloads), jobs, strict=False):
         while len(traffic.live) >= most_live:
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(0.002)
         traffic.submit(submitted(f"job-{number}", cpu, queue=queue, priority=priority))
     await traffic.run_dry(timeout=1800)
 
 
-async def measure(deployment, options):
-    parts = {name: deployment.start(name) for name in ("processor", "projector")}
-    async with Traffic(deployment.settings, linger_ms=5) as traffic:
-        await traffic.apply(baseline_config())
-        # For the broker's compiler.
-        await run_through(traffic, range(-options.workloads // 10, 0), options.live)
-        await deployment.until_projected("default", traffic.seqs["default"])
-        traffic.counts.clear()
-        cpu = {name: cpu_seconds(part) for name, part in parts.items()}
-        began = time.monotonic()
-        await run_through(traffic, range(options.workloads), options.live)
-        behind = await deployment.until_projected("default", traffic.seqs["default"])
-        took = time.monotonic() - began
-    print(f"{options.workloads:,} workloads in {took:.1f} s, at most {options.live:,} live")
-    print(f"  {options.workloads / took:,.0f} workloads a second")
+async def time_run(deployment, traffic, parts, workloads, most_live):
+    traffic.counts.clear()
+    cpu = {name: cpu_seconds(part) for name, part in parts.items()}
+    began = time.monotonic()
+    await run_through(traffic, workloads, most_live)
+    behind = await deployment.until_projected("default", traffic.seqs["default"])
+    took = time.monotonic() - began
+    print(f"{workloads:,} workloads in {took:.1f} s, at most {most_live:,} live")
+    print(f"  {workloads / took:,.0f} workloads a second")
     print(f"  {traffic.counts['WorkloadPreempted']:,} preemptions")
     print(f"  Redis had the last entry {behind:.2f} s after its decision")
     for name, part in parts.items():
-        each = (cpu_seconds(part) - cpu[name]) / options.workloads
-        print(f"  {name}: {each * 1e6:,.0f} microseconds of CPU a workload")
+        each = (cpu_seconds(part) - cpu[name]) / workloads
+        print(f"  {name}: {each * 1e6:,.0f} microseconds of CPU a workload", flush=True)
+
+
+async def measure(deployment, options):
+    parts = {name: deployment.start(name) for name in ("processor", "projector")}
+    async with Traffic(deployment.settings, linger_ms=2) as traffic:
+        await traffic.apply(baseline_config())
+        # For the broker's compiler.
+        await run_through(traffic, options.workloads // 4, min(options.live))
+        for most_live in options.live:
+            await deployment.until_projected("default", traffic.seqs["default"])
+            await time_run(deployment, traffic, parts, options.workloads, most_live)
 
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("--workloads", type=int, default=60_000)
-    arguments.add_argument("--live", type=int, default=2000, help="the most submitted, not ended")
+    arguments.add_argument("--workloads", type=int, default=40_000)
+    arguments.add_argument(
+        "--live", type=int, nargs="+", default=[150, 2000], help="a run for each"
+    )
     options = arguments.parse_args()
     with deployed(options.kafka) as deployment:
         uvloop.run(measure(deployment, options))
