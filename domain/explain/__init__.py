@@ -19,7 +19,7 @@ from fairlog.domain.state.timers import WORKLOAD
 from fairlog.domain.state.workload import RUNNING, STOPPING, Workload
 from fairlog.domain.times import to_datetime
 
-__all__ = ["Cause", "Explanation", "explain", "explain_preemption"]
+__all__ = ["explain", "explain_preemption"]
 
 MOST_BLOCKERS = 10
 

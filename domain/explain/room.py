@@ -64,18 +64,23 @@ def _objections(state: State, gang: Gang) -> Iterator[tuple[Node | None, str | N
 def room_finding(state: State, gangs: Sequence[Gang]) -> Finding | None:
     if has_room_now(state, gangs):
         return None
+    # If they could never be placed, the reason for that comes before any passing one.
+    fits_when_idle = has_room_when_idle(state, gangs)
+    cause = Cause.INSUFFICIENT_ROOM if fits_when_idle else Cause.EXCEEDS_NODES
+    placeable = has_room_now if fits_when_idle else has_room_when_idle
     for gang in gangs:
-        if not has_room_now(state, [gang]):
-            return _alone(state, gang)
+        if not placeable(state, [gang]):
+            return _alone(state, gang, cause)
     sets = listed(gang.pods.name for gang in gangs)
-    message = f"has room for each of its pod sets {sets}, but not for all at once"
-    gang = next(gang for gang in reversed(gangs) if gang.size)
-    if has_room_when_idle(state, gangs):
-        return Finding(Cause.INSUFFICIENT_ROOM, message, gang=gang)
-    return Finding(Cause.EXCEEDS_NODES, f"{message}, even if the nodes were idle", gang=gang)
+    when = "now" if fits_when_idle else "on idle nodes"
+    message = f"has room {when} for each of its pod sets {sets}, but not for all at once"
+    # The smallest pod set without which the rest would fit is the one to find more room for.
+    by_size = sorted((gang for gang in gangs if gang.size), key=lambda g: (g.size, g.pods.need))
+    spare = (gang for gang in by_size if placeable(state, [g for g in gangs if g is not gang]))
+    return Finding(cause, message, gang=next(spare, by_size[-1]))
 
 
-def _alone(state: State, gang: Gang) -> Finding:
+def _alone(state: State, gang: Gang, cause: Cause) -> Finding:
     objections: Counter[str] = Counter()
     eligible = []
     for node, objection in _objections(state, gang):
@@ -94,9 +99,9 @@ def _alone(state: State, gang: Gang) -> Finding:
     nodes = "one node" if len(eligible) == 1 else counted(len(eligible), "node")
     where = f"the node {name}" if name else f"the {nodes} that it may use"
     others = f" (of the rest, {why})" if why else ""
-    if not has_room_when_idle(state, [gang]):
+    if cause is Cause.EXCEEDS_NODES:
         message = f"{needs}, which is more than there is on {where}, even when idle{others}"
-        return Finding(Cause.EXCEEDS_NODES, message, gang=gang)
+        return Finding(cause, message, gang=gang)
     slots = sum(node.slots(gang.pods.need) for node in eligible)
     message = f"{needs}; there is room for {slots or 'none'} on {where}{others}"
-    return Finding(Cause.INSUFFICIENT_ROOM, message, gang=gang)
+    return Finding(cause, message, gang=gang)

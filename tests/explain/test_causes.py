@@ -3,8 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from fairlog.domain.explain import Cause, explain
+from fairlog.domain.explain import explain
 from fairlog.domain.explain.suggest import CHEAP_TO_RECONFIGURE
+from fairlog.domain.explanation import Cause
 from tests import builders as b
 from tests.builders import adopted, cluster_queue, configured, node, submitted
 from tests.explain.helpers import admits
@@ -181,8 +182,17 @@ CASES = {
     "pod sets that only fit apart": (
         [main(8), node("a"), submitted("w", pod_sets=[b.pod_set("x", 3), b.pod_set("y", 3)])],
         Cause.EXCEEDS_NODES,
-        "room for each of its pod sets x and y, but not for all at once",
+        "room on idle nodes for each of its pod sets x and y, but not for all at once",
         "add 1 node with 3 cpu",
+    ),
+    "a pod set that never fits, after one that only has to wait": (
+        [
+            *(main(99), node("a"), submitted("old", cpu=4)),
+            submitted("w", pod_sets=[b.pod_set("x", 1), b.pod_set("y", 5)]),
+        ],
+        Cause.EXCEEDS_NODES,
+        "1 pod of 5 cpu, which is more than there is on the one node",
+        "add 1 node with 5 cpu; add 1 node with 1 cpu",
     ),
     "free room in pieces": (
         [

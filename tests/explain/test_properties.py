@@ -4,8 +4,9 @@ from hypothesis import given
 
 from fairlog.domain import snapshot
 from fairlog.domain.decisions import WorkloadPreempted
-from fairlog.domain.explain import Cause, explain, explain_preemption
+from fairlog.domain.explain import explain, explain_preemption
 from fairlog.domain.explain.flavors import HOPELESS
+from fairlog.domain.explanation import Cause
 from fairlog.domain.pool import Pool
 from fairlog.domain.state.workload import RUNNING, STOPPING
 from tests.builders import time_of

@@ -106,7 +106,7 @@ def test_a_line_is_in_order_and_an_explanation_one_click_away(page, give):
 
 
 def test_a_preemption_and_the_past(page, give):
-    give(*research(), node("big", 10), submitted("placed", "robots", 2))
+    give(*research(), node("big", 12), submitted("placed", "robots", 2))
     give(submitted("owner", "speech", 10))
     page.goto(give.url)
     page.locator("#feed li", has_text="preempted").get_by_text("default/train").click()
@@ -147,7 +147,7 @@ def test_users_text_stays_text_and_nothing_comes_from_outside(page, give, up):
 
 
 def test_a_thousand_queues_and_a_long_line_draw_few_rows(page, give):
-    queues = [cluster_queue(f"q{n:04}", 1, cohort=f"c{n % 10}") for n in range(1001)]
+    queues = [cluster_queue(f"q{n:04}", 1, cohort=f"c{n % 10}", borrow=0) for n in range(1001)]
     give(configured(*queues), b.batch(*(submitted(f"w{n:03}", "q0999") for n in range(120))))
     page.goto(give.url)
     expect(page.locator("#summary")).to_contain_text("1,001 queues")

@@ -45,10 +45,7 @@ def explain(
       fairlog explain vision/train --journal export.jsonl --at 1200 -o json
     """
     key = "/".join(split_name(workload, namespace))
-    if journal:
-        told = _from_file(journal, client.pool, key, at)
-    else:
-        told = client.explain(key, at=at)
+    told = _from_file(journal, client.pool, key, at) if journal else client.explain(key, at=at)
     if output is Format.TABLE:
         for line in _lines(told):
             say(line)

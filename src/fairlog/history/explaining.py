@@ -8,8 +8,8 @@ from contextlib import aclosing
 
 from fairlog.domain.decisions import WorkloadPreempted
 from fairlog.domain.errors import quoted
-from fairlog.domain.explain import Explanation, explain, explain_preemption
-from fairlog.domain.explanation import Preemption
+from fairlog.domain.explain import explain, explain_preemption
+from fairlog.domain.explanation import Explanation, Preemption
 from fairlog.domain.pool import Pool
 from fairlog.domain.state.workload import ENDED
 from fairlog.domain.times import to_datetime

@@ -29,7 +29,12 @@ const KINDS = {
 
 export const fetchFeed = (pool) => get([pool, "decisions"], { limit: SHOWN });
 
-export function showFeed({ items }) {
+let items = [];
+
+$("feed").addEventListener("pointerleave", () => showFeed({ items }));
+
+export function showFeed(page) {
+  items = page.items;
   // A link that moved on just before the click would open another workload.
   if ($("feed").querySelector("a:hover")) return;
   show($("feed"),
