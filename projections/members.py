@@ -5,9 +5,10 @@ from typing import Any
 from fairlog.domain.objects import Pair
 from fairlog.domain.quantity import format_amount
 from fairlog.domain.scheduling.quota_change import excess_of
+from fairlog.domain.state.changes import Changes
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import Account, Member
-from fairlog.domain.state.state import Changes, State
+from fairlog.domain.state.state import State
 from fairlog.domain.times import to_datetime
 from fairlog.projections.samples import MemberKey
 from fairlog.projections.store import Table

@@ -7,7 +7,7 @@ however often they were touched, and are the same wherever the changes were cut.
 from collections.abc import Callable
 
 from fairlog.domain.decisions import Decision
-from fairlog.domain.state.state import Changes
+from fairlog.domain.state.changes import Changes
 from fairlog.domain.times import to_datetime
 from fairlog.projections import index
 from fairlog.projections.members import Members

@@ -15,7 +15,7 @@ from fairlog.domain.state.quota import NOT_BORROWING, Demand, Member, charge, re
 from fairlog.domain.state.workload import STOPPING, VictimRank, Workload
 
 
-class _Candidates:
+class Candidates:
     """One queue's candidates in victim order, read only as far as the search gets."""
 
     __slots__ = ("first", "rest")
@@ -38,7 +38,7 @@ class FairSearch(Search):
     def run(self, strategies: Sequence[Strategy], *, shortcuts: bool) -> Victims | None:
         self._shortcuts = shortcuts
         charge(self.demand)
-        self._lists: dict[Queue, _Candidates | None] = {}
+        self._lists: dict[Queue, Candidates | None] = {}
         self._aside: dict[Queue, list[Iterator[VictimRank]]] = {}
         self._second_stage = False
         found = self._first_stage(strategies[0]) or (
@@ -102,7 +102,7 @@ class FairSearch(Search):
 
     def _try_those_aside(self) -> bool:
         self._second_stage = True
-        self._lists = {q: _Candidates(chain(*parts)) for q, parts in self._aside.items()}
+        self._lists = {q: Candidates(chain(*parts)) for q, parts in self._aside.items()}
         while queue := self._destination(self.queue.path[-1]):
             victim = self._list(queue).draw()[3]
             self._lists[queue] = None
@@ -152,11 +152,11 @@ class FairSearch(Search):
         if queue not in self._lists and not self._second_stage:
             # Nothing has been taken from it yet, so it is as it was at the outset.
             exposed = queue is self.queue or (not queue.inactive and queue.is_over(self.contested))
-            self._lists[queue] = _Candidates(self.all_candidates(queue)) if exposed else None
+            self._lists[queue] = Candidates(self.all_candidates(queue)) if exposed else None
         candidates = self._lists.get(queue)
         return candidates is not None and candidates.first is not None
 
-    def _list(self, queue: Queue) -> _Candidates:
+    def _list(self, queue: Queue) -> Candidates:
         candidates = self._lists[queue]
         assert candidates
         return candidates

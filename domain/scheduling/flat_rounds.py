@@ -57,8 +57,8 @@ class FlatFairRounds(Rounds):
         bounds = []
         for head, shape in queue.line.heads:
             menu = menu_of(shape, self.entry.state.config)
-            demand = menu.only_demand if menu.shrinkable is None else None
-            bounds.append((*queue.outlook(demand or {}), head))
+            demand = menu.only_demand if menu.shrinkable is None else {}
+            bounds.append((*queue.outlook(demand), head))
         queue.line.best_merit = min(bounds)
         return queue.line.best_merit
 

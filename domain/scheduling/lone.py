@@ -4,14 +4,17 @@ There is nothing to choose, so the verdict on that pair is the plan, and most of
 verdict stays the same until the queue's own use changes.
 """
 
+from collections.abc import Sequence
+
+from fairlog.domain.objects import Strategy
 from fairlog.domain.scheduling.block import Block
 from fairlog.domain.scheduling.claims import DEPENDS, MAY_CLAIM, others_side, own_side
+from fairlog.domain.scheduling.fair_sums import FairSums
 from fairlog.domain.scheduling.menu import Menu
 from fairlog.domain.scheduling.plan import Plan
 from fairlog.domain.scheduling.search import Search
-from fairlog.domain.scheduling.sums import Found, OwnCandidates, reclaim_in_one_cohort
+from fairlog.domain.scheduling.sums import Found, OwnCandidates, borrowers_beside, reclaim
 from fairlog.domain.state.queue import Queue
-from fairlog.domain.state.quota import Demand
 from fairlog.domain.state.workload import Workload
 
 _ANY_ROOM = -(1 << 256)
@@ -20,60 +23,71 @@ _ANY_ROOM = -(1 << 256)
 class Lone(Block):
     """The only block that such a shape can have. It is kept whether or not it holds."""
 
-    __slots__ = (
-        "_account",
-        "_amount",
-        "_claim",
-        "_demand",
-        "_fair",
-        "_menu",
-        "_own",
-        "_queue",
-        "_side",
-    )
+    __slots__ = ("_account", "_amount", "_claim", "_menu", "_own", "_queue", "_side", "_strategies")
 
-    def __init__(self, queue: Queue, menu: Menu, demand: Demand, priority: int, fair: bool) -> None:
+    def __init__(
+        self, queue: Queue, menu: Menu, priority: int, strategies: Sequence[Strategy]
+    ) -> None:
+        assert menu.lone
+        self._account, self._amount = account, amount = menu.lone
         super().__init__(queue.revision)
-        ((account, amount),) = demand.items()
-        self._queue, self._menu, self._demand, self._fair = queue, menu, demand, fair
-        self._account, self._amount = account, amount
+        self._queue, self._menu, self._strategies = queue, menu, strategies
         self._own: OwnCandidates | None = None
         freeable, staying = queue.split_use(account, priority)
-        self._side = own_side(queue, account, amount, freeable, staying, fair)
-        self._claim = amount - freeable if fair else amount
+        self._side = own_side(queue, account, amount, freeable, staying, bool(strategies))
+        self._claim = amount - freeable if strategies else amount
         if account.could_ever_hold(amount):
             self.rooms[account] = _ANY_ROOM if self._side == MAY_CLAIM else amount - freeable
             if self._side == DEPENDS:
                 self.claims[account] = self._claim
 
-    def viable_plan(self, workload: Workload) -> Plan | None:
-        """None leaves the question to the planner."""
-        account, amount, menu = self._account, self._amount, self._menu
+    def plan(self, workload: Workload) -> Plan | None:
+        """Enough of the plan to make an offer or pass it over. None leaves it to the planner."""
+        account, amount = self._account, self._amount
         short = amount - account.room()
         if short <= 0:
-            victims, freed = None, 0
-        elif account.nominal_covers(amount) and (found := self._victims(workload, short)):
-            victims, freed = found
-        else:
+            return self._plan(([], 0))
+        if not account.nominal_covers(amount):
             return None
-        counts, height = menu.request.counts, account.borrow_height(amount - freed)
-        contested = (account.pair,) if victims else ()
-        return Plan(
-            menu, counts, self._demand, menu.only_assignment, height, True, True, contested, victims
-        )
+        if self._side == MAY_CLAIM or (
+            self._side == DEPENDS and others_side(account, self._claim, bool(self._strategies))
+        ):
+            return self._plan_with_siblings(workload, short)
+        return self._plan(self._own_victims(workload, short))
 
-    def _victims(self, workload: Workload, short: int) -> Found | None:
+    def _plan_with_siblings(self, workload: Workload, short: int) -> Plan | None:
         account, queue = self._account, self._queue
-        if self._side == MAY_CLAIM:
-            if self._fair or queue.spec.borrow_within_cohort or not queue.tree.is_flat:
-                return None
-            return reclaim_in_one_cohort(self._search(workload), account, self._amount)
-        if self._side == DEPENDS and others_side(account, self._claim, self._fair):
+        simple = (
+            queue.tree.has_one_pair() if self._strategies else not queue.spec.borrow_within_cohort
+        )
+        borrowers = borrowers_beside(queue, account.pair) if simple and queue.tree.is_flat else None
+        if borrowers is None:
             return None
+        if not borrowers:
+            return self._plan(self._own_victims(workload, short))
+        terms = self._search(workload), account, self._amount, borrowers
+        if self._strategies:
+            return self._plan(FairSums(*terms).run(self._strategies))
+        return self._plan(reclaim(*terms) or self._own_victims(workload, short))
+
+    def _own_victims(self, workload: Workload, short: int) -> Found | None:
         # Under this policy the workloads of a shape differ in what they may take.
-        if self._own is None or queue.spec.within_cluster_queue == "LowerOrNewerEqualPriority":
-            self._own = OwnCandidates(self._search(workload), account)
+        if (
+            self._own is None
+            or self._queue.spec.within_cluster_queue == "LowerOrNewerEqualPriority"
+        ):
+            self._own = OwnCandidates(self._search(workload), self._account)
         return self._own.freeing(short)
 
     def _search(self, workload: Workload) -> Search:
-        return Search(workload, self._queue, self._demand, (self._account.pair,), False)
+        return Search(workload, self._queue, self._menu.only_demand, (self._account.pair,), False)
+
+    def _plan(self, found: Found | None) -> Plan:
+        menu, account = self._menu, self._account
+        plan = Plan(menu, menu.request.counts, menu.only_demand, menu.only_assignment)
+        if found:
+            plan.complete = plan.viable = True
+            plan.height = account.borrow_height(self._amount - found[1])
+            if found[0]:
+                plan.contested, plan.victims = (account.pair,), found[0]
+        return plan

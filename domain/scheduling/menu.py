@@ -39,24 +39,32 @@ class Course(Struct, frozen=True):
 
 
 class Menu:
-    __slots__ = ("courses", "is_lone", "only_assignment", "only_demand", "request", "shrinkable")
+    __slots__ = (
+        "courses",
+        "has_one_way",
+        "lone",
+        "only_assignment",
+        "only_demand",
+        "request",
+        "shrinkable",
+    )
 
     def __init__(self, request: Request, queue: Queue, config: Config) -> None:
         self.request = request
         self.courses = [_course(place, p, queue, config) for place, p in enumerate(request.sets)]
         self.shrinkable = next((i for i, p in enumerate(request.sets) if p.least < p.count), None)
         # With one flavor in each group there is nothing to choose, and these are the result.
-        self.only_demand: Demand | None = None
+        self.has_one_way = all(_has_one_way(course) for course in self.courses)
+        self.only_demand: Demand = {}
         self.only_assignment: Assignment = []
-        if all(_has_one_way(course) for course in self.courses):
+        self.lone: tuple[Account, int] | None = None  # if that is one amount and cannot shrink
+        if self.has_one_way:
             self._take_the_one_way()
-        amounts = list(self.only_demand.values()) if self.only_demand else []
-        self.is_lone = (
-            len(amounts) == len(self.courses) == 1 and all(amounts) and self.shrinkable is None
-        )
+        if len(self.only_demand) == len(self.courses) == 1 and self.shrinkable is None:
+            self.lone = next((item for item in self.only_demand.items() if item[1]), None)
 
     def _take_the_one_way(self) -> None:
-        demand = self.only_demand = {}
+        demand = self.only_demand
         for course in self.courses:
             pods, flavors = course.pods, {}
             for choice in course.choices:

@@ -7,7 +7,6 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from fairlog.domain.scheduling.lone import Lone
 from fairlog.domain.scheduling.menu import menu_of
 from fairlog.domain.scheduling.placing_plan import PlacingPlanner, stopping_gone
 from fairlog.domain.scheduling.plan import Plan, Planner, Start, plain_fit
@@ -94,10 +93,10 @@ class Offers:
     def _first_viable(self, queue: Queue, shapes: Iterable[Shape]) -> Offer | None:
         """Go down the line, urgent workloads first, skipping those that would fare as one did."""
         if urgent := self._state.urgency.urgent:
-            ours = [w.line_rank() for w in urgent.values() if w.shape and w.shape.queue is queue]
+            line = queue.line
+            ours = [w.line_rank() for w in urgent.values() if w.shape and w.shape.line is line]
             for rank in sorted(ours):
-                shape = rank[3].shape
-                if shape and shape.line is queue.line and (offer := self._try(queue, rank, True)):
+                if offer := self._try(queue, rank, True):
                     return offer
         if not self._shortcuts:
             ranks: Iterable[LineRank] = (workload.line_rank() for workload in queue.line)
@@ -115,7 +114,7 @@ class Offers:
         if workload.hold:
             return None
         plan = self._quick_plan(queue, workload) or self.viable_plan(workload)
-        return Offer(workload, queue, plan, rank, urgent) if plan else None
+        return Offer(workload, queue, plan, rank, urgent) if plan and plan.viable else None
 
     def viable_plan(self, workload: Workload) -> Plan | None:
         planner, start = self._planner(workload), self.starts.get(workload, ())
@@ -150,13 +149,12 @@ class Offers:
             members = shape.members.irange((rank[0], rivals[place], -1, rank[3]))
 
     def _quick_plan(self, queue: Queue, workload: Workload) -> Plan | None:
-        """A viable plan that needs no planner. None says nothing."""
+        """A plan that needs no planner, and has no sequel. None says nothing."""
         shape = workload.shape
         if not self._shortcuts or self._state.has_nodes or shape is None:
             return None
-        lone = shape.block
-        if type(lone) is Lone and lone.revision == queue.revision:
-            return lone.viable_plan(workload)
+        if not queue.spec.strict_fifo and (lone := self._reach.lone(queue, shape)):
+            return lone.plan(workload)
         return plain_fit(menu_of(shape, self._state.config))
 
     def _planner(self, workload: Workload) -> Planner:

@@ -52,10 +52,9 @@ class _Pick(Struct):
 
 def plain_fit(menu: Menu) -> Plan | None:
     """Shortcut: with one flavor in each group, a demand that fits is the whole plan."""
-    demand = menu.only_demand
-    if demand is None:
+    if not menu.has_one_way:
         return None
-    height = 0
+    demand, height = menu.only_demand, 0
     for account, amount in demand.items():
         if amount and amount > account.room():
             return None

@@ -62,10 +62,17 @@ class Reach:
                 assert shape.block
                 line.block.include(shape.block)
 
+    def lone(self, queue: Queue, shape: Shape) -> Lone | None:
+        if shape.block is None or shape.block.revision != queue.revision:
+            shape.block = (
+                self._find_block(queue, shape) if menu_of(shape, self._state.config).lone else None
+            )
+        return shape.block if isinstance(shape.block, Lone) else None
+
     def _find_block(self, queue: Queue, shape: Shape) -> Block | None:
         menu = menu_of(shape, self._state.config)
-        if menu.is_lone and menu.only_demand and not self._state.has_nodes:
-            return Lone(queue, menu, menu.only_demand, shape.priority, self._fair)
+        if menu.lone and not self._state.has_nodes:
+            return Lone(queue, menu, shape.priority, self._state.config.fair_strategies)
         for course in menu.courses:
             if not (count := course.pods.least):
                 continue

@@ -9,10 +9,11 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from fairlog.domain.decisions import Reason
+from fairlog.domain.objects import Pair
 from fairlog.domain.scheduling.search import Search, Victims
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import Account
-from fairlog.domain.state.workload import VictimRank
+from fairlog.domain.state.workload import VictimRank, Workload
 
 _OWN, _RECLAIMED = Reason.IN_CLUSTER_QUEUE, Reason.IN_COHORT_RECLAMATION
 
@@ -48,49 +49,76 @@ class OwnCandidates:
         return victims, short + surplus
 
 
-def reclaim_in_one_cohort(search: Search, account: Account, amount: int) -> Found | None:
+class Tally:
+    """What has been taken for a queue directly under the root, and what is still short."""
+
+    def __init__(self, account: Account, amount: int, own_short: int) -> None:
+        """`own_short` is the part that only the queue's own victims can make up."""
+        assert account.parent
+        self.short = amount - account.unspent() - account.parent.room()
+        self.own_short = own_short
+        self._taken: list[tuple[Workload, int, Reason]] = []
+
+    def take(self, victim: Workload, size: int, reason: Reason) -> bool:
+        """Whether that was enough."""
+        self._taken.append((victim, size, reason))
+        self.short -= size
+        if reason is _OWN:
+            self.own_short -= size
+        return self.short <= 0 and self.own_short <= 0
+
+    def spare(self) -> Found:
+        victims, own_freed = [], 0
+        surplus, own_surplus = -self.short, -self.own_short
+        for victim, size, reason in reversed(self._taken):
+            own = size if reason is _OWN else 0
+            if size > surplus or own > own_surplus:
+                victims.append((victim, reason))
+                own_freed += own
+            else:
+                surplus -= size
+                own_surplus -= own
+        return victims[::-1], own_freed
+
+
+def borrowers_beside(queue: Queue, pair: Pair) -> dict[Queue, int] | None:
+    """How much each active sibling borrows, or None if sums could not follow one of them."""
+    borrowers = {}
+    for other in queue.tree.queues:
+        theirs = other.accounts.get(pair)
+        if theirs is not None and (borrowed := theirs.borrowed()) and other is not queue:
+            if theirs.keeps_any() or not theirs.listed:
+                return None
+            if not other.inactive:
+                borrowers[other] = borrowed
+    return borrowers
+
+
+def reclaim(
+    search: Search, account: Account, amount: int, borrowers: dict[Queue, int]
+) -> Found | None:
     """The first try of the classical search, for a queue below its nominal quota, under the root.
 
     That try may take from any sibling who borrows, and must leave the queue within nominal.
-    None means that it fails or does not apply, and that the full search has to say.
+    If it fails, or no sibling has a candidate, what remains is the queue's own.
     """
-    queue, root = search.queue, account.parent
-    assert root
-    borrowers = _borrowers(search, account)
-    if not borrowers or not any(next(search.all_candidates(q), None) for q in borrowers):
+    queue = search.queue
+    if not any(next(search.all_candidates(other), None) for other in borrowers):
         return None
-    own_short = account.above_nominal() + amount
-    short = amount - account.unspent() - root.room()
+    tally = Tally(account, amount, account.above_nominal() + amount)
     # More from others than this would all be spared again.
-    from_others = short - max(0, own_short)
-    taken: list[tuple[VictimRank, int, bool]] = []
+    from_others = tally.short - max(0, tally.own_short)
     for place, own in enumerate(search.lists(queue)):
         for rank, size in _cheapest_first(search, borrowers, place) if from_others > 0 else ():
-            taken.append((rank, size, False))
-            short, from_others = short - size, from_others - size
-            if short <= 0 and own_short <= 0:
-                return _spare(taken, -short, -own_short)
+            if tally.take(rank[3], size, _RECLAIMED):
+                return tally.spare()
+            from_others -= size
             if from_others <= 0:
                 break
         for rank in search.candidates(queue, own, search.highest_priority(queue)) if own else ():
-            size = rank[3].footprint.usage[account]
-            taken.append((rank, size, True))
-            short, own_short = short - size, own_short - size
-            if short <= 0 and own_short <= 0:
-                return _spare(taken, -short, -own_short)
+            if tally.take(rank[3], rank[3].footprint.usage[account], _OWN):
+                return tally.spare()
     return None
-
-
-def _borrowers(search: Search, account: Account) -> dict[Queue, int]:
-    """How much each sibling borrows. Empty if one keeps quota back, which sums cannot follow."""
-    borrowers, pair = {}, account.pair
-    for queue in search.queue.tree.queues:
-        theirs = queue.accounts.get(pair)
-        if theirs is not None and (borrowed := theirs.borrowed()) and not queue.inactive:
-            if theirs.keeps_any():
-                return {}
-            borrowers[queue] = borrowed
-    return borrowers
 
 
 def _cheapest_first(
@@ -113,15 +141,3 @@ def _cheapest_first(
             yield rank, size
         if borrowers[queue] > 0 and (following := next(rest, None)):
             heapq.heappush(heap, (following, queue, rest))
-
-
-def _spare(taken: list[tuple[VictimRank, int, bool]], surplus: int, own_surplus: int) -> Found:
-    victims, own_freed = [], 0
-    for rank, size, own in reversed(taken):
-        if size > surplus or (own and size > own_surplus):
-            victims.append((rank[3], _OWN if own else _RECLAIMED))
-            own_freed += size * own
-        else:
-            surplus -= size
-            own_surplus -= size * own
-    return victims[::-1], own_freed

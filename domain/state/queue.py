@@ -114,6 +114,9 @@ class Tree:
         self.is_flat = bool(root.children) and all(isinstance(c, Queue) for c in root.children)
         self.waiting: dict[Queue, None] = {}  # the active queues that have a line
 
+    def has_one_pair(self) -> bool:
+        return len(self.root.accounts) == 1
+
 
 class Forest:
     """Every queue and cohort of one configuration, with no use yet."""

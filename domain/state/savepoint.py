@@ -1,6 +1,7 @@
 """Try a change, then keep it or drop it whole. Only what the change touches is copied."""
 
-from fairlog.domain.state.state import Originals, State
+from fairlog.domain.state.changes import Originals
+from fairlog.domain.state.state import State
 
 
 class Savepoint:

@@ -6,8 +6,7 @@ indexes are then always what a recount would give, whether decisions are being m
 
 from copy import copy
 
-from msgspec import Struct
-
+from fairlog.domain.state.changes import Changes, Originals
 from fairlog.domain.state.config import Config
 from fairlog.domain.state.deadlines import deadline
 from fairlog.domain.state.footprint import NOTHING, footprint_of
@@ -24,22 +23,6 @@ MemberKey = tuple[str, str]
 """A kind and a name."""
 
 _SPARE_SHAPES = 4096
-
-
-class Changes(Struct):
-    """What was touched, for a projection. With `config`, any queue or line may have changed."""
-
-    workloads: set[str] = set()
-    queues: set[str] = set()
-    nodes: set[str] = set()
-    config: bool = False
-
-
-class Originals(Struct):
-    """Workloads and nodes as they were before a trial first touched them."""
-
-    workloads: dict[str, Workload | None] = {}
-    nodes: dict[str, tuple[NodeSpec | None, NodeSpec | None]] = {}
 
 
 class State:

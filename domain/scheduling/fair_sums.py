@@ -1,0 +1,101 @@
+"""Shortcut: the fair search in a tree of one cohort and one pair, from plain sums.
+
+There a queue's share follows from what it borrows, and taking from one queue moves no other's
+share. So the queues wait in a heap, and the tree is never touched.
+"""
+
+import heapq
+from collections.abc import Sequence
+
+from fairlog.domain.decisions import Reason
+from fairlog.domain.objects import Strategy
+from fairlog.domain.scheduling.fair import Candidates
+from fairlog.domain.scheduling.search import Search
+from fairlog.domain.scheduling.sums import Found, Tally
+from fairlog.domain.state.queue import Queue
+from fairlog.domain.state.quota import Account
+from fairlog.domain.state.workload import STOPPING, VictimRank
+
+# The highest share first, then victim order. A queue that has not been read yet has no rank.
+_Place = tuple[float, bool, bool, VictimRank | tuple[()], str, Queue]
+
+
+class FairSums:
+    def __init__(
+        self, search: Search, account: Account, amount: int, borrowers: dict[Queue, int]
+    ) -> None:
+        self._search, self._queue = search, search.queue
+        self._pair = account.pair
+        self._tally = Tally(account, amount, account.above_ceiling(amount))
+        self._borrowed = borrowers | {search.queue: account.above_nominal() + amount}
+        self._lists: dict[Queue, Candidates] = {}
+        self._first_aside: dict[Queue, VictimRank] = {}
+
+    def run(self, strategies: Sequence[Strategy]) -> Found | None:
+        if self._first_stage(strategies[0]) or (len(strategies) > 1 and self._second_stage()):
+            return self._tally.spare()
+        return None
+
+    def _first_stage(self, strategy: Strategy) -> bool:
+        entitled = self._borrowed[self._queue] <= 0
+        heap: list[_Place] = [
+            (-self._share(q), False, False, (), q.name, q) for q in self._borrowed
+        ]
+        heapq.heapify(heap)
+        while heap:
+            queue = heapq.heappop(heap)[5]
+            candidates = self._lists.get(queue)
+            if candidates is None:
+                candidates = self._lists[queue] = Candidates(self._search.all_candidates(queue))
+            elif queue is self._queue:
+                if self._take(queue, candidates.draw(), Reason.IN_CLUSTER_QUEUE):
+                    return True
+            elif entitled:
+                if self._take(queue, candidates.draw(), Reason.IN_COHORT_RECLAMATION):
+                    return True
+            elif (rank := self._first_to_pass(queue, candidates, strategy)) and self._take(
+                queue, rank, Reason.IN_COHORT_FAIR_SHARING
+            ):
+                return True
+            if candidates.first and (queue is self._queue or self._borrowed[queue] > 0):
+                heapq.heappush(heap, self._place(queue, candidates.first))
+        return False
+
+    def _first_to_pass(
+        self, queue: Queue, candidates: Candidates, strategy: Strategy
+    ) -> VictimRank | None:
+        ours, account = self._share(self._queue), queue.account(self._pair)
+        if strategy == "LessThanInitialShare":
+            if ours < self._share(queue):
+                return candidates.draw()
+        elif ours <= self._share(queue, queue.smallest(account)):
+            while candidates.first:
+                rank = candidates.draw()
+                if ours <= self._share(queue, rank[3].footprint.usage[account]):
+                    return rank
+                self._first_aside.setdefault(queue, rank)
+        if candidates.first:
+            self._first_aside.setdefault(queue, candidates.first)
+            candidates.first = None
+        return None
+
+    def _second_stage(self) -> bool:
+        ours = self._share(self._queue)
+        for place in sorted(self._place(q, rank) for q, rank in self._first_aside.items()):
+            queue = place[5]
+            rank = self._first_aside[queue]
+            if ours < self._share(queue) and self._take(queue, rank, Reason.IN_COHORT_FAIR_SHARING):
+                return True
+        return False
+
+    def _take(self, queue: Queue, rank: VictimRank, reason: Reason) -> bool:
+        size = rank[3].footprint.usage[queue.accounts[self._pair]]
+        self._borrowed[queue] -= size
+        return self._tally.take(rank[3], size, reason)
+
+    def _share(self, queue: Queue, without: int = 0) -> float:
+        return queue.share_for(self._pair[1], self._borrowed[queue] - without)
+
+    def _place(self, queue: Queue, first: VictimRank) -> _Place:
+        running, own = first[3].phase != STOPPING, queue is self._queue
+        return -self._share(queue), running, own, first, queue.name, queue
