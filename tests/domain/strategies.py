@@ -2,7 +2,7 @@
 
 Numbers are small and names few, so that contention, ties, strikes and holds are common. A history
 is written beside a pool, since most events make sense only for a workload in a certain phase.
-Hypothesis chooses, and shrinks, the features in play, the length and the seed of the rest.
+Hypothesis chooses the seed and the length, and prints a failing history as a file of events.
 """
 
 import os
@@ -43,19 +43,16 @@ class History(list):
         return "".join(f"\n{msgspec.json.encode(event).decode()}" for event in self)
 
 
-@st.composite
-def histories(draw, always=(), never=(), longest=80):
-    features = {name for name in FEATURES if draw(st.booleans())}
-    length = draw(st.sampled_from(range(0, longest + 1, 5)).map(lambda n: n + 10))
-    chance = draw(st.randoms(use_true_random=True))
+def seeded_history(seed, length=60, always=(), never=()):
+    chance = random.Random(seed)
+    # Not left to Hypothesis, whose liking for the simple would switch most features off.
+    features = {name for name in FEATURES if chance.random() < 0.6}
     return History(Author(chance, features.union(always).difference(never)).events(length))
 
 
-def seeded_history(seed, length=60):
-    """For where Hypothesis cannot be used, as in another process."""
-    chance = random.Random(seed)
-    features = {name for name in FEATURES if chance.random() < 0.6}
-    return History(Author(chance, features).events(length))
+def histories(always=(), never=(), longest=80):
+    seeds, lengths = st.integers(0, 2**64), st.sampled_from(range(15, longest + 1, 5))
+    return st.builds(seeded_history, seeds, lengths, st.just(always), st.just(never))
 
 
 class Dice:
