@@ -73,11 +73,11 @@ class Inquiry:
         state = self.scene.state
         with stopping_gone(state):
             return fits(plan.demand) and has_room_now(
-                state, gangs_of(plan.menu.request, plan.assignment)
+                state, gangs_of(self.scene.workload.request, plan.assignment)
             )
 
     def _footprint(self, plan: Plan) -> Footprint:
-        nodes, sets = self.scene.state.nodes.by_name, plan.menu.request.sets
+        nodes, sets = self.scene.state.nodes.by_name, self.scene.workload.request.sets
         required = (nodes[name] for pods in sets if (name := pods.spec.required_node))
         return Footprint(plan.demand, tuple((node, (), 0) for node in required))
 

@@ -84,7 +84,7 @@ class Lone(Block):
 
     def _plan(self, found: Found | None) -> Plan:
         menu, account = self._menu, self._account
-        plan = Plan(menu, menu.request.counts, menu.only_demand, menu.only_assignment)
+        plan = Plan(menu.request.counts, menu.only_demand, menu.only_assignment)
         if found:
             plan.complete = plan.viable = True
             plan.height = account.borrow_height(self._amount - found[1])

@@ -5,8 +5,6 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
-from msgspec import Struct
-
 from fairlog.domain.scheduling.menu import menu_of
 from fairlog.domain.scheduling.placing_plan import PlacingPlanner, stopping_gone
 from fairlog.domain.scheduling.plan import Plan, Planner, Start, plain_fit
@@ -23,12 +21,15 @@ Starts = dict[Workload, Start]
 """Only those that are not empty."""
 
 
-class Offer(Struct, eq=False):
-    workload: Workload
-    queue: Queue
-    plan: Plan
-    rank: LineRank
-    urgent: bool
+class Offer:
+    __slots__ = ("plan", "queue", "rank", "urgent", "workload")
+
+    def __init__(self, queue: Queue, rank: LineRank, plan: Plan, urgent: bool) -> None:
+        self.workload = rank[3]
+        self.queue = queue
+        self.rank = rank
+        self.plan = plan
+        self.urgent = urgent
 
 
 def set_start(starts: Starts, workload: Workload, start: Start) -> None:
@@ -86,7 +87,7 @@ class Offers:
         start = self.starts.get(workload, ())
         plan = self._quick_plan(queue, workload) or self._planner(workload).attempt(start)
         if plan.complete:
-            return Offer(workload, queue, plan, rank, workload.key in self._state.urgency.urgent)
+            return Offer(queue, rank, plan, workload.key in self._state.urgency.urgent)
         set_start(self.starts, workload, plan.sequel)
         return None
 
@@ -114,7 +115,7 @@ class Offers:
         if workload.hold:
             return None
         plan = self._quick_plan(queue, workload) or self.viable_plan(workload)
-        return Offer(workload, queue, plan, rank, urgent) if plan and plan.viable else None
+        return Offer(queue, rank, plan, urgent) if plan and plan.viable else None
 
     def viable_plan(self, workload: Workload) -> Plan | None:
         planner, start = self._planner(workload), self.starts.get(workload, ())

@@ -1,9 +1,7 @@
 """Choosing flavors: a verdict on each pair, a plan for a workload, and partial admission."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Final
-
-from msgspec import Struct
+from typing import Final, NamedTuple
 
 from fairlog.domain.objects import Pair
 from fairlog.domain.pods import Assignment, PodSetAssignment
@@ -31,20 +29,24 @@ Start = tuple[tuple[tuple[int, int], int], ...]
 """For some choices, the position in the flavor list at which to begin."""
 
 
-class Plan(Struct):
-    menu: Menu
-    counts: tuple[int, ...]
-    demand: Demand
-    assignment: Assignment  # so far, and without nodes
-    height: int = 0
-    complete: bool = False
-    viable: bool = False
-    contested: tuple[Pair, ...] = ()
-    victims: Victims | None = None
-    sequel: Start = ()
+class Plan:
+    __slots__ = (
+        "assignment", "complete", "contested", "counts", "demand", "height", "sequel", "viable",
+        "victims",
+    )  # fmt: skip
+
+    def __init__(self, counts: tuple[int, ...], demand: Demand, assignment: Assignment) -> None:
+        self.counts = counts
+        self.demand = demand
+        self.assignment = assignment  # so far, and without nodes
+        self.height = 0
+        self.complete = self.viable = False
+        self.contested: tuple[Pair, ...] = ()
+        self.victims: Victims | None = None
+        self.sequel: Start = ()
 
 
-class _Pick(Struct):
+class _Pick(NamedTuple):
     option: Option
     verdict: Verdict
     verdicts: list[Verdict]  # one for each resource
@@ -59,7 +61,9 @@ def plain_fit(menu: Menu) -> Plan | None:
         if amount and amount > account.room():
             return None
         height = max(height, account.borrow_height(amount))
-    return Plan(menu, menu.request.counts, demand, menu.only_assignment, height, True, True)
+    plan = Plan(menu.request.counts, demand, menu.only_assignment)
+    plan.height, plan.complete, plan.viable = height, True, True
+    return plan
 
 
 class Planner:
@@ -94,7 +98,7 @@ class Planner:
         return best
 
     def plan(self, start: Start, counts: tuple[int, ...]) -> Plan:
-        plan = Plan(self.menu, counts, {}, [])
+        plan = Plan(counts, {}, [])
         positions = dict(start)
         for course, count in zip(self.menu.courses, counts, strict=True):
             if course.uncovered and count:

@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from msgspec import Struct
-
 from fairlog.domain.pods import Assignment
 from fairlog.domain.state.nodes import Node, Nodes
 from fairlog.domain.state.quota import Demand, Member, charge, refund
 from fairlog.domain.state.request import Need, Request
 
 
-class Footprint(Struct, frozen=True):
-    # Every pair that it has, even at an amount of zero.
-    usage: Demand
-    spots: tuple[tuple[Node, Need, int], ...] = ()
+class Footprint:
+    __slots__ = ("spots", "usage")
+
+    def __init__(self, usage: Demand, spots: tuple[tuple[Node, Need, int], ...] = ()) -> None:
+        self.usage = usage  # every pair that it has, even at an amount of zero
+        self.spots = spots
 
     def occupy(self) -> None:
         charge(self.usage)

@@ -7,7 +7,6 @@ to its parent's account for the same pair. A change of use climbs that one chain
 import math
 from collections.abc import Iterable
 from fractions import Fraction
-from functools import cached_property
 from typing import ClassVar
 
 from fairlog.domain.objects import MemberSpec, Pair, Quota
@@ -181,6 +180,9 @@ class Member:
         self.known_standing: float | None = None
         self.known_leaders: tuple[Member | None, float, float] | None = None
         self._weight = float(spec.weight)
+        self._listed: list[tuple[str, list[Account]]] = []  # by resource
+        # What its children's shares are measured against: all that it could obtain.
+        self._lendable: dict[str, float] = {}
         inherited: int = parent.min_runtime if parent else 0
         self.min_runtime: int = inherited if spec.min_runtime is None else spec.min_runtime
         if parent:
@@ -203,8 +205,13 @@ class Member:
             self.accounts[pair] = Account(self, pair, lent.get(pair))
 
     def _link(self) -> None:
-        for account in self.accounts.values():
+        by_resource: dict[str, list[Account]] = {}
+        for (_, resource), account in self.accounts.items():
             account.link()
+            by_resource.setdefault(resource, []).append(account)
+        self._listed = list(by_resource.items())
+        for resource, accounts in self.path[-1]._listed if self.children else ():
+            self._lendable[resource] = float(sum(self.account(a.pair).potential for a in accounts))
         for child in self.children:
             child._link()
 
@@ -289,22 +296,6 @@ class Member:
         """The share as Kueue reports it. Decisions never use this rounded figure."""
         share = self.share()
         return _LARGEST_WEIGHTED_SHARE if share > _LARGEST_FINITE_SHARE else math.ceil(share)
-
-    @cached_property
-    def _listed(self) -> list[tuple[str, list[Account]]]:
-        by_resource: dict[str, list[Account]] = {}
-        for (_, resource), account in self.accounts.items():
-            if account.listed:
-                by_resource.setdefault(resource, []).append(account)
-        return list(by_resource.items())
-
-    @cached_property
-    def _lendable(self) -> dict[str, float]:
-        """What its children's shares are measured against: all that it could obtain."""
-        return {
-            resource: float(sum(self.account(account.pair).potential for account in accounts))
-            for resource, accounts in self.path[-1]._listed
-        }
 
 
 def fits(demand: Demand) -> bool:

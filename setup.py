@@ -1,0 +1,42 @@
+"""With FAIRLOG_COMPILE=1, the scheduler's busiest modules are compiled with mypyc.
+
+All else about the package is in pyproject.toml. A module that defines a msgspec Struct must not
+be listed here: mypyc breaks Structs without a word.
+"""
+
+import os
+from importlib.util import find_spec
+
+from setuptools import setup
+
+COMPILED = {
+    ".": "entry evolve lifecycle pool",
+    "checks": "__init__ arrivals followups",
+    "state": "deadlines footprint ids line queue quota state strikes timers vacancies",
+    "scheduling": "block claims classical fair fair_sums flat_rounds lone node_rounds offers order "
+    "pinned placement placing_plan plan reach rounds search settle sums",
+}
+COMPILER = ["mypy>=2.5,<2.6", "msgspec", "sortedcontainers", "sortedcontainers-stubs"]
+
+
+def extensions():
+    # The first run only tells the installer what to fetch, and has no compiler yet.
+    if not find_spec("mypyc"):
+        return []
+    from mypyc.build import mypycify
+
+    paths = [
+        os.path.normpath(f"src/fairlog/domain/{folder}/{name}.py")
+        for folder, names in COMPILED.items()
+        for name in names.split()
+    ]
+    options = ["--config-file=", "--follow-imports=silent"]
+    return mypycify(
+        [*options, *paths], opt_level="2", debug_level="0", group_name="fairlog.domain.compiled"
+    )
+
+
+if os.environ.get("FAIRLOG_COMPILE") == "1":
+    setup(setup_requires=COMPILER, ext_modules=extensions())
+else:
+    setup()
