@@ -77,6 +77,8 @@ class Owner:
         self.wake = asyncio.Event()
         self._shared = shared
         self._stopping = False
+        self._logged: str | None = None
+        """The last failure since it last served. An outage is not logged at every try."""
 
     def hand_over(self) -> None:
         """Make `run` return after the open turn."""
@@ -91,7 +93,9 @@ class Owner:
                 await self._serve()
                 return
             except Unreachable as error:
-                log.warning("partition %d: %s; recovering it", self.partition, error)
+                if self._logged != str(error):
+                    log.warning("partition %d: %s; recovering it", self.partition, error)
+                self._logged = str(error)
             except Damaged as damage:
                 log.error("partition %d is halted: %s", self.partition, damage)
                 self.halted = str(damage)
@@ -112,6 +116,7 @@ class Owner:
             term = self.term = Term(shared, writer, state)
             try:
                 await term.begin()
+                self._logged = None
                 if state.ledgers:
                     took = time.monotonic() - began
                     log.info("partition %d recovered in %.2f s", self.partition, took)

@@ -185,8 +185,9 @@ class Processor:
                 self._ends = await shared.probe.ends([shared.probe.place("journal", 0), *lanes])
                 self._outage = None
             except Unreachable as error:
+                if self._outage is None:
+                    log.warning("%s", error)
                 self._outage = str(error)
-                log.warning("%s", error)
             await internals.commit_offsets(app, {p: lane.taken for p, lane in lanes.items()})
 
     async def _await_stop(self, stop: asyncio.Event) -> None:
