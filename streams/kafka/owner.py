@@ -8,7 +8,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
 from aiokafka import TopicPartition
@@ -239,10 +239,11 @@ class Term:
     async def _commit(self, turn: Turn) -> None:
         state, shared = self.state, self._shared
         progress, journal = turn.finish(), ("journal", state.partition)
-        self._check_alone((await self._writer.send(turn.messages))[journal])
+        first = (await self._writer.send(turn.messages))[journal]
+        await self._check_alone(first)
         await self._writer.commit()
         state.progress = progress
-        state.end += len(turn.messages[journal]) + 1  # and the transaction's marker
+        state.end = first + len(turn.messages[journal]) + 1  # and the transaction's marker
         shared.stats.forwarded += turn.forwarded
         if shared.on_commit and turn.records:
             now = time.time()
@@ -253,10 +254,17 @@ class Term:
             if state.snapshots_behind() >= _SNAPSHOT_AT:
                 await self.snapshot()
 
-    def _check_alone(self, offset: int) -> None:
-        # Only recovery reads the journal, and a snapshot would hide what was put there.
-        if offset != self.state.end:
-            raise Unreachable(f"something else wrote to the journal at offset {self.state.end}")
+    async def _check_alone(self, first: int) -> None:
+        """Only recovery reads the journal, and a snapshot would hide what another put there."""
+        end = self.state.end
+        if first == end:
+            return
+        # Markers are harmless: a broker that retries writes the same one twice.
+        async with reading.reader(self._shared.settings) as reader:
+            gap = reader.scan(reader.place("journal", self.state.partition), end, first)
+            async with aclosing(gap):
+                if first < end or await anext(gap, None):
+                    raise Unreachable(f"something else changed the journal at offset {end}")
 
 
 def _now_ms() -> int:

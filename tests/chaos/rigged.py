@@ -4,6 +4,7 @@ After SIGUSR1 it kills itself just before its next commit, and after SIGUSR2 it 
 It also takes snapshots often. With CHAOS_UNFENCED set, nothing keeps two owners apart.
 """
 
+import asyncio
 import os
 import signal
 import uuid
@@ -33,7 +34,7 @@ def take_fencing_out():
     writer = writing.writer
     writing.writer = lambda settings, _: writer(settings, uuid.uuid4().hex, seconds=60)
     # An owner also notices another's records in its journal, and waits for open transactions.
-    owner.Term._check_alone = lambda *_: None
+    owner.Term._check_alone = lambda *_: asyncio.sleep(0)
     reader = owner.reading.reader
     owner.reading.reader = lambda settings, **_: reader(settings)
 

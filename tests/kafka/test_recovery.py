@@ -12,7 +12,7 @@ from aiokafka.admin import RecordsToDelete
 from fairlog.domain.errors import FairlogError
 from fairlog.streams import replay
 from fairlog.streams.errors import NewerFormat
-from fairlog.streams.kafka import connection, reading, recovery, snapshots, topics, wire
+from fairlog.streams.kafka import connection, reading, recovery, snapshots, topics, wire, writing
 from fairlog.streams.kafka.journal import KafkaJournal
 from fairlog.streams.records import read_heading
 from tests.kafka.conftest import PARTITIONS, processing
@@ -133,6 +133,16 @@ async def test_a_damaged_journal_stops_its_pool_alone_and_is_never_skipped(setti
         assert list(processor.paused()) == ["default"]
         assert "journal is damaged" in processor.paused()["default"]
     assert kept not in traffic.answered
+
+
+async def test_stray_markers_in_the_journal_are_no_damage(settings, traffic):
+    async with processing(settings) as processor:
+        await traffic.decided({"type": "Tick"})
+        async with writing.writer(settings, "other") as writer:
+            await writer.send({("journal", HOME): [wire.Message(b"default", b"aborted", [])]})
+            await writer.abort()
+        await traffic.decided({"type": "Tick"})
+        assert (processor.stats.recoveries, processor.paused()) == (0, {})
 
 
 async def test_a_journal_that_has_lost_its_beginning_halts_the_partition(settings, traffic):
