@@ -11,7 +11,7 @@ from setuptools import setup
 
 COMPILED = {
     ".": "entry evolve lifecycle pool",
-    "checks": "__init__ arrivals followups",
+    "checks": "arrivals followups",
     "state": "deadlines footprint ids line queue quota state strikes timers vacancies",
     "scheduling": "block claims classical fair fair_sums flat_rounds lone node_rounds offers order "
     "pinned placement placing_plan plan reach rounds search settle sums",

@@ -8,7 +8,7 @@ import heapq
 from collections.abc import Sequence
 
 from fairlog.domain.decisions import Reason
-from fairlog.domain.objects import Strategy
+from fairlog.domain.objects import Pair, Strategy
 from fairlog.domain.scheduling.fair import Candidates
 from fairlog.domain.scheduling.search import Search
 from fairlog.domain.scheduling.sums import Found, Tally
@@ -18,6 +18,22 @@ from fairlog.domain.state.workload import STOPPING, VictimRank
 
 # The highest share first, then victim order. A queue that has not been read yet has no rank.
 _Place = tuple[float, bool, bool, VictimRank | tuple[()], str, Queue]
+
+
+def rivals_among(borrowers: dict[Queue, int], pair: Pair, ours: float) -> dict[Queue, int]:
+    """Those that could lose a workload to a queue whose share is at least this.
+
+    With one resource in like amounts, shares are mostly level, and level shares yield nothing.
+    """
+    rivals, resource = {}, pair[1]
+    for queue, borrowed in borrowers.items():
+        theirs = queue.share_for(resource, borrowed)
+        if theirs == ours:
+            borrowed_after = borrowed - queue.smallest(queue.account(pair))
+            theirs = queue.share_for(resource, borrowed_after)
+        if theirs >= ours:
+            rivals[queue] = borrowed
+    return rivals
 
 
 class FairSums:

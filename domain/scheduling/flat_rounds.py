@@ -21,36 +21,43 @@ _Place = tuple[bool, Merit, Queue, Offer | None]
 
 class FlatFairRounds(Rounds):
     def round(self) -> None:
-        urgent = {w.shape.queue for w in self.entry.state.urgency.urgent.values() if w.shape}
+        everyone = self.entry.state.urgency.urgent
+        urgent = [each.shape.queue for each in everyone.values() if each.shape] if everyone else []
         places: list[_Place] = []
         for queue in self.waiting:
-            if queue in urgent or queue.spec.strict_fifo:
-                places += self._ask([queue])
+            if queue.spec.strict_fifo or queue in urgent:
+                self._ask(queue, places)
             else:
-                places.append((True, queue.line.best_merit or self._best_merit(queue), queue, None))
-        heapq.heapify(places)
+                best = queue.line.best_merit or self._best_merit(queue)
+                heapq.heappush(places, (True, best, queue, None))
         while places:
             _, _, queue, offer = heapq.heappop(places)
             if offer is None:
-                for place in self._ask([queue]):
-                    heapq.heappush(places, place)
+                self._ask(queue, places)
                 continue
             if _changes_state_midway(offer):
-                # Offers must all come from the state at the start of the round.
-                unasked = [place[2] for place in places if place[3] is None]
-                places = sorted([place for place in places if place[3]] + self._ask(unasked))
+                places = self._ask_the_rest(places)
             admissions = self.admissions
             self.turn(offer)
             if self.admissions > admissions and queue.line.size:
-                places = sorted(place for place in places if place[2].spec.strict_fifo)
+                places = sorted([place for place in places if place[2].spec.strict_fifo])
         self.end_round()
 
-    def _ask(self, queues: list[Queue]) -> list[_Place]:
-        refund(self.pretence)
-        offers = self.offers.gather(queues)
-        places = [(not o.urgent, merit(o.queue, o), o.queue, o) for o in offers]
-        charge(self.pretence)
-        return list(places)
+    def _ask(self, queue: Queue, places: list[_Place]) -> None:
+        """Offers must all come from the state at the start of the round."""
+        if self.pretence:
+            refund(self.pretence)
+        if offer := self.offers.of(queue):
+            heapq.heappush(places, (not offer.urgent, merit(queue, offer), queue, offer))
+        if self.pretence:
+            charge(self.pretence)
+
+    def _ask_the_rest(self, places: list[_Place]) -> list[_Place]:
+        asked = sorted([place for place in places if place[3]])
+        for _, _, queue, offer in places:
+            if offer is None:
+                self._ask(queue, asked)
+        return asked
 
     def _best_merit(self, queue: Queue) -> Merit:
         """No offer of this line can do better. It is kept until the line or the use changes."""

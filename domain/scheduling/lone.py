@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from fairlog.domain.objects import Strategy
 from fairlog.domain.scheduling.block import Block
 from fairlog.domain.scheduling.claims import DEPENDS, MAY_CLAIM, others_side, own_side
-from fairlog.domain.scheduling.fair_sums import FairSums
+from fairlog.domain.scheduling.fair_sums import FairSums, rivals_among
 from fairlog.domain.scheduling.menu import Menu
 from fairlog.domain.scheduling.plan import Plan
 from fairlog.domain.scheduling.search import Search
@@ -63,6 +63,9 @@ class Lone(Block):
         borrowers = borrowers_beside(queue, account.pair) if simple and queue.tree.is_flat else None
         if borrowers is None:
             return None
+        if self._side == DEPENDS and self._strategies:
+            ours = queue.share_for(account.pair[1], account.above_nominal() + self._claim)
+            borrowers = rivals_among(borrowers, account.pair, ours)
         if not borrowers:
             return self._plan(self._own_victims(workload, short))
         terms = self._search(workload), account, self._amount, borrowers

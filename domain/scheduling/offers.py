@@ -53,31 +53,31 @@ class Offers:
         self._reach = Reach(state)
 
     def gather(self, queues: Iterable[Queue], *, rooms_are_lasting: bool = False) -> list[Offer]:
-        state, reach = self._state, self._reach
-        reach.rooms_are_lasting = rooms_are_lasting
-        if state.has_nodes and state.stopping:
-            with stopping_gone(state, quota_only=True):
-                lines = [(queue, iter(list(shapes))) for queue, shapes in self._lines(queues)]
-        else:
-            lines = self._lines(queues)
-        offers = []
-        for queue, shapes in lines:
-            offer = (
-                self._head(queue) if queue.spec.strict_fifo else self._first_viable(queue, shapes)
-            )
-            if offer:
-                offers.append(offer)
-        return offers
+        self._reach.rooms_are_lasting = rooms_are_lasting
+        if not (self._shortcuts and self._state.has_nodes and self._state.stopping):
+            return [offer for queue in queues if (offer := self.of(queue))]
+        # Searches begin with the stopping workloads gone, so that is how reach is judged.
+        with stopping_gone(self._state, quota_only=True):
+            lines = [(q, list(self._reach.shapes(q))) for q in queues if self._may_offer(q)]
+        offers = (
+            self._head(queue) if queue.spec.strict_fifo else self._first_viable(queue, shapes)
+            for queue, shapes in lines
+        )
+        return [offer for offer in offers if offer]
 
-    def _lines(self, queues: Iterable[Queue]) -> list[tuple[Queue, Iterator[Shape]]]:
-        """The queues that may have an offer, each with the shapes that are worth trying."""
-        reach, lines = self._reach, []
-        for queue in queues:
-            line = queue.line
-            if line.size and (line.block is None or not reach.holds(line.block)):
-                sifted = self._shortcuts and not queue.spec.strict_fifo
-                lines.append((queue, reach.shapes(queue) if sifted else iter(())))
-        return lines
+    def of(self, queue: Queue) -> Offer | None:
+        if not self._may_offer(queue):
+            return None
+        if queue.spec.strict_fifo:
+            return self._head(queue)
+        return self._first_viable(queue, self._reach.shapes(queue))
+
+    def _may_offer(self, queue: Queue) -> bool:
+        line = queue.line
+        if line.block is not None and self._reach.holds(line.block):
+            return False
+        line.block = None
+        return line.size > 0
 
     def _head(self, queue: Queue) -> Offer | None:
         rank = queue.line.heads[0][0]

@@ -40,8 +40,9 @@ class Reach:
 
     def shapes(self, queue: Queue) -> Iterator[Shape]:
         """Those of the line that may be viable, in the order of their heads."""
+        if queue.spec.strict_fifo:
+            return  # its head makes an offer, viable or not
         line, revision = queue.line, queue.revision
-        line.block = None
         all_blocked = True
         for _, shape in line.heads:
             block = shape.block
