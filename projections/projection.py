@@ -42,6 +42,8 @@ class Projection:
         self.members = self._members.views
         self._samples = Samples(stored.samples, self._change.samples)
         self._unsampled: set[MemberKey] = {*self.members, *self._samples.entries}
+        # It only ever folds, so it is catching up for good, and indexes just before making rows.
+        state.unindexed = {}
 
     @property
     def seq(self) -> int:
@@ -79,6 +81,7 @@ class Projection:
 
     def _update(self) -> None:
         self._state.refresh()
+        self._state.index_all()
         changes = self._state.take_changes()
         self._workloads.update(changes)
         for key in self._members.update(changes):

@@ -147,7 +147,7 @@ class Recorder:
         always = self._any_pool or pool == DEFAULT_POOL
         if not always and isinstance(event, Unreadable):
             return refuse(event.code, event.message)
-        if not always and not any(isinstance(part, ConfigApplied) for part in parts_of(event)):
+        if not always and not may_begin_pool(event):
             message = f"there is no pool {pool}; check its name, or begin it with a ConfigApplied"
             return refuse(Code.UNKNOWN_POOL, message)
         if len(self.ledgers) >= self._max_pools and pool != DEFAULT_POOL:
@@ -217,6 +217,11 @@ class Recorder:
             why = f"the scheduler failed {FAULTS_TO_PAUSE} times, last at seq {seq}"
             self.pause(ledger.name, f"{why}; see the log, and restart to try again")
         return [rejection]
+
+
+def may_begin_pool(event: Event) -> bool:
+    """Only configuration does, so that a mistyped name makes no pool."""
+    return any(isinstance(part, ConfigApplied) for part in parts_of(event))
 
 
 def rejection_in(record: Record) -> EventRejected | None:

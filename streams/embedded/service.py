@@ -20,7 +20,7 @@ from fairlog.domain.events import DEFAULT_POOL, Event
 from fairlog.domain.pool import Pool
 from fairlog.domain.reading import for_pool, read_event
 from fairlog.domain.times import SECOND
-from fairlog.streams import replay
+from fairlog.streams import clock, replay
 from fairlog.streams.embedded.journal import SqliteJournal
 from fairlog.streams.errors import Damaged, NotFound, Overloaded, PoolPaused, Unavailable
 from fairlog.streams.ledger import Ledger
@@ -31,6 +31,9 @@ from fairlog.streams.service import MAX_WAITING_BYTES, MAX_WAITING_EVENTS, Answe
 log = logging.getLogger(__name__)
 
 _TURN_SECONDS = 0.02
+# A request takes some passes of the event loop to get from its socket to `publish`. Waiting them
+# out costs microseconds, and lets those that are on their way share one sync to disk.
+_GATHER_PASSES = 5
 _RETRY_SECONDS = 0.5
 _PROBE_BYTES = 256 * 1024
 # The loop's timers stand still while a laptop sleeps, and the wall clock can be set.
@@ -96,7 +99,7 @@ class EmbeddedService(Service):
         if event.id is None:
             event = msgspec.structs.replace(event, id=uuid.uuid4().hex)
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Waiting(pool, event, _now(), sender, len(data), answer))
+        self._waiting.append(_Waiting(pool, event, clock.now(), sender, len(data), answer))
         self._waiting_bytes += len(data)
         self._wake.set()
         return await answer
@@ -123,8 +126,9 @@ class EmbeddedService(Service):
         try:
             while True:
                 if self._waiting:
+                    for _ in range(_GATHER_PASSES):
+                        await asyncio.sleep(0)
                     self._take_turn()
-                    await asyncio.sleep(0)
                 elif self._trouble:
                     await self._await_room()
                 else:
@@ -137,9 +141,9 @@ class EmbeddedService(Service):
     async def _idle(self) -> None:
         """Fire a deadline that is due, or else sleep until an event comes or one may be."""
         deadline = self.recorder.next_deadline()
-        seconds = None if deadline is None else (deadline - _now()) / SECOND
+        seconds = None if deadline is None else (deadline - clock.now()) / SECOND
         if seconds is not None and seconds <= 0:
-            self._commit(self.recorder.tick(_now()))
+            self._commit(self.recorder.tick(clock.now()))
             await asyncio.sleep(0)
             return
         self._wake.clear()
@@ -209,7 +213,3 @@ def _answer(event: Event, outcome: Outcome) -> Answer:
 def _again(error: Unavailable) -> Unavailable:
     """A copy to raise: the same object would gather every caller's traceback."""
     return type(error)(*error.args)
-
-
-def _now() -> int:
-    return time.time_ns() // 1000

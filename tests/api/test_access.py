@@ -1,6 +1,7 @@
 """Who is let in, and what each role may do."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -40,6 +41,9 @@ SENDERS = {
     "in another namespace": (submit("a", namespace="search"), []),
     "in the default namespace": (submit("a"), []),
     "backdated": (OWN | {"createdAt": "2001-01-01T00:00:00Z"}, []),
+    "with the id of a silent node's removal": (OWN | {"id": "silent/label"}, []),
+    "a batch with a worker's id": (batch(OWN) | {"id": "finished/1.0/1/0"}, []),
+    "a worker with its id": (about("PodsFinished", "a", id="finished/1.0/1/0"), ["executor"]),
     "an adoption": (ADOPTED, []),
     "a cancellation": (about("WorkloadCancelled", "a", namespace="speech"), ["submitter"]),
     "another's cancellation": (about("WorkloadCancelled", "a"), []),
@@ -53,6 +57,14 @@ SENDERS = {
     "a deletion": ({"type": "ConfigDeleted", "kind": "Cohort", "name": "lab"}, []),
     "a whole node": (node("n", 1), []),
     "a registration": (node("n", 1) | {"type": "NodeRegistered"}, ["executor"]),
+    "a removal": (about("NodeRemoved", "n"), ["executor"]),
+    "a drain": (about("NodeCordoned", "n", drain=True), []),
+    "a tick": ({"type": "Tick", "time": "2999-01-01T00:00:00Z"}, []),
+    "another's suspension": (about("SuspendRequested", "a"), []),
+    "another's resumption": (about("ResumeRequested", "a"), []),
+    "another's eviction": (about("EvictionRequested", "a"), []),
+    "a start": (about("WorkloadStarted", "a", namespace="vision"), ["executor"]),
+    "a stop": (about("WorkloadStopped", "a", namespace="vision"), ["executor"]),
     "an uncordon": (about("NodeUncordoned", "n"), []),
     "a batch of its own": (batch(OWN, OWN | {"name": "b"}), ["submitter"]),
     "a batch with one stray": (batch(OWN, submit("b")), []),
@@ -82,6 +94,21 @@ async def test_a_refusal_names_the_part(locked):
     event, headers = batch(OWN, submit("b")), bearing("submitter")
     _, problem = await locked.call(f"{POOL}/events", "POST", json=event, headers=headers)
     assert problem["message"].startswith("events[1]: submitter-1 has the role submitter")
+
+
+@pytest.mark.parametrize("year", [2001, 2999])
+async def test_an_events_own_time_moves_nothing(locked, year):
+    event, headers = OWN | {"time": f"{year}-01-01T00:00:00Z"}, bearing("submitter")
+    before = datetime.now(UTC)
+    await locked.publish(event, headers=headers)
+    _, found = await locked.call(f"{POOL}/workloads/vision/a", headers=headers)
+    assert before <= datetime.fromisoformat(found["item"]["createdAt"]) <= datetime.now(UTC)
+
+
+async def test_who_may_send_a_heartbeat(locked):
+    path = routes.HEARTBEAT.path(pool="default", name="n")
+    statuses = [(await locked.call(path, "POST", headers=bearing(role)))[0] for role in ROLES]
+    assert statuses == [200, 200, 403, 403]
 
 
 STRANGERS = {

@@ -69,6 +69,13 @@ async def test_a_dry_run_leaves_no_trace(api):
     assert [pool["name"] for pool in (await api.call("/v1/pools"))[1]] == ["default"]
 
 
+async def test_a_dry_run_of_a_repeat_decides_nothing(api):
+    await api.publish(event := submit("a", id="once"))
+    _, repeat = await api.call(f"{POOL}/dry-run", "POST", json=event)
+    _, conflict = await api.call(f"{POOL}/dry-run", "POST", json=submit("b", id="once"))
+    assert (types(repeat), types(conflict)) == ([], ["EventRejected"])
+
+
 NAMES = {"queues": "vision", "cohorts": "lab", "nodes": "n", "workloads": "a"}
 READS = {
     name: route

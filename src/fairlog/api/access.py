@@ -9,9 +9,11 @@ import msgspec
 import yaml
 from msgspec import Meta, Struct
 
+from fairlog.api.leases import RESERVED_IDS
 from fairlog.domain import events
 from fairlog.domain.errors import FairlogError, quoted
 from fairlog.domain.names import check_label
+from fairlog.domain.reading import read_event
 
 SHORTEST_TOKEN = 16
 _MAX_FILE_BYTES = 1024 * 1024
@@ -55,12 +57,18 @@ class Caller(Struct, frozen=True):
     role: Role
     namespaces: tuple[str, ...] = ()
 
-    def check_may_send(self, event: events.Event) -> None:
+    def check_may_send(self, data: bytes) -> None:
         """Raise `Forbidden` unless every part is allowed. An unreadable event has none."""
         if self.role is Role.ADMIN:
             return
         if self.role is Role.READER:
             raise Forbidden(f"{self.name} has the role reader, which may send no event")
+        event = read_event(data)
+        if self.role is Role.SUBMITTER and event.id and event.id.startswith(RESERVED_IDS):
+            raise Forbidden(
+                f"{self.name} has the role submitter, whose ids may not begin with "
+                f"{' or '.join(RESERVED_IDS)}; choose another id"
+            )
         for place, part in enumerate(events.parts_of(event)):
             if problem := self._problem(part):
                 where = f"events[{place}]: " if isinstance(event, events.Batch) else ""

@@ -129,7 +129,7 @@ class Heartbeats:
 
     async def _remove(self, worker: Registration) -> None:
         # Every API process sends the same id, so that one registration is removed once.
-        event = NodeRemoved(id=f"silent/{worker.label}", name=worker.node, silent=True)
+        event = NodeRemoved(id=leases.SILENT_ID + worker.label, name=worker.node, silent=True)
         with suppress(FairlogError):  # the next pulse tries again
             outcome = await self._service.publish(worker.pool, msgspec.json.encode(event), SENDER)
             if not outcome.duplicate:

@@ -16,6 +16,11 @@ LEASE_LABEL = "fairlog/lease-seconds"
 REGISTRATION_LABEL = "fairlog/registration"
 ADDRESS_LABEL = "fairlog/address"
 
+SILENT_ID = "silent/"
+FINISHED_ID = "finished/"
+RESERVED_IDS = (SILENT_ID, FINISHED_ID)
+"""Ids that begin so can be foreseen. Whoever used one first would have the real event rejected."""
+
 _SECONDS = re.compile(r"[1-9][0-9]{0,8}")
 
 

@@ -2,20 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 
 from aiohttp import web
 from msgspec import Raw
 
 from fairlog.api import wire
-from fairlog.api.access import Role
 from fairlog.api.answers import CALLER, Allowance, BadRequest, TooLarge, answer, pool_name, query
-from fairlog.domain.events import ConfigApplied, parts_of
 from fairlog.domain.limits import MAX_EVENT_BYTES
 from fairlog.domain.pool import Pool
 from fairlog.domain.reading import for_pool, read_event
+from fairlog.streams import clock
 from fairlog.streams.errors import NotFound
+from fairlog.streams.recorder import may_begin_pool
 from fairlog.streams.service import Service
 
 MAX_BYTES_UNDER_WAY = 256 * 1024 * 1024
@@ -34,11 +33,13 @@ class Publishing:
         self._bytes = Allowance("events", MAX_BYTES_UNDER_WAY)
 
     async def event(self, request: web.Request) -> web.Response:
-        pool, clock = pool_name(request), asyncio.get_running_loop().time
-        async with self._body(request) as data:
-            began = clock()
-            outcome = await self._service.publish(pool, data, request[CALLER].name)
-        self._answered(pool, outcome.seq, clock() - began)
+        pool, caller = pool_name(request), request[CALLER]
+        with self._bytes.take(_cost(request)):
+            data = await _read(request)
+            caller.check_may_send(data)
+            began = time.perf_counter()
+            outcome = await self._service.publish(pool, data, caller.name)
+        self._answered(pool, outcome.seq, time.perf_counter() - began)
         receipt = {
             "id": outcome.id,
             "seq": outcome.seq,
@@ -48,40 +49,37 @@ class Publishing:
 
     async def dry_run(self, request: web.Request) -> web.Response:
         name = pool_name(request)
-        async with self._body(request) as data:
+        with self._bytes.take(_cost(request)):
+            data = await _read(request)
+            request[CALLER].check_may_send(data)
             _, event = for_pool(read_event(data), name)
             try:
                 pool = await self._service.replica(name)
             except NotFound:
-                if not any(isinstance(part, ConfigApplied) for part in parts_of(event)):
+                if not may_begin_pool(event):
                     raise
                 pool = Pool(name)
-            return answer(
-                {"seq": pool.seq, "decisions": pool.dry_run(event, time.time_ns() // 1000)}
-            )
+            is_repeat = pool.repeat_of(event) is not None
+            decisions = [] if is_repeat else pool.dry_run(event, clock.now())
+            return answer({"seq": pool.seq, "decisions": decisions})
 
-    @asynccontextmanager
-    async def _body(self, request: web.Request) -> AsyncIterator[bytes]:
-        """The event, if the caller may send it. Its bytes count as under way meanwhile."""
-        if request.query_string:
-            query(request, wire.Query)
-        size = MAX_EVENT_BYTES if request.content_length is None else request.content_length
-        if size > MAX_EVENT_BYTES:
-            raise _too_large()
-        with self._bytes.take(size + _REQUEST_BYTES):
-            data = await _read(request)
-            caller = request[CALLER]
-            if caller.role is not Role.ADMIN:
-                caller.check_may_send(read_event(data))
-            yield data
+
+def _cost(request: web.Request) -> int:
+    """The bytes that count as under way until the request is answered."""
+    size = MAX_EVENT_BYTES if request.content_length is None else request.content_length
+    if size > MAX_EVENT_BYTES:
+        raise _too_large()
+    return size + _REQUEST_BYTES
 
 
 async def _read(request: web.Request) -> bytes:
+    if request.query_string:
+        query(request, wire.Query)
     if "Content-Encoding" in request.headers:
         raise BadRequest("the body has a Content-Encoding; send it as plain JSON")
     try:
         if request.content.is_eof():  # Nearly always, and then a timer would only cost time.
-            return await request.read()
+            return request.content.read_nowait()
         async with asyncio.timeout(BODY_SECONDS):
             return await request.read()
     except web.HTTPRequestEntityTooLarge:

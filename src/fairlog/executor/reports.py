@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from typing import Any
 
+from fairlog.api.leases import FINISHED_ID
 from fairlog.domain.events import PodsFinished, WorkloadFinished, WorkloadStarted, WorkloadStopped
 from fairlog.domain.limits import MAX_MESSAGE_LENGTH
 from fairlog.executor.lease import Lease
@@ -96,6 +97,6 @@ class _Reports:
         self._given_back[pod_set] += 1
         # The one report that is not harmless twice, so its id is the same after a restart.
         first_rank = min(pod.rank for pod in share.pods if pod.pod_set == pod_set)
-        id = f"finished/{share.admission.id}/{first_rank + self._given_back[pod_set] - 1}"
+        id = f"{FINISHED_ID}{share.admission.id}/{first_rank + self._given_back[pod_set] - 1}"
         await self._site.publish(PodsFinished(**self._about, id=id, pod_set=pod_set))
         return True

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from functools import cache
 from typing import TypeVar
 
 from prometheus_client import (
@@ -79,19 +80,21 @@ class DecisionCounter:
     def __init__(self, metrics: Metrics) -> None:
         self._since = datetime.now(UTC)
         self._counted: dict[str, int] = {}
-        self._decisions = Counter(
+        counts = Counter(
             "fairlog_decisions",
             "Decisions, by their reason, outcome or rejection code.",
             ["pool", "type", "reason"],
             registry=metrics.registry,
         )
-        self._waits = Histogram(
+        waits = Histogram(
             "fairlog_wait_seconds",
             "From being queued to being admitted.",
             ["pool", "queue"],
             buckets=_WAIT_SECONDS,
             registry=metrics.registry,
         )
+        # Finding a series costs several times as much as counting in it.
+        self._decisions, self._waits = cache(counts.labels), cache(waits.labels)
 
     def __call__(self, decisions: list[Decision], waits: list[tuple[str, float]]) -> None:
         first = decisions[0]
@@ -100,9 +103,9 @@ class DecisionCounter:
             return
         self._counted[first.pool] = first.seq
         for decision in decisions:
-            self._decisions.labels(first.pool, type(decision).__name__, _reason(decision)).inc()
+            self._decisions(first.pool, type(decision).__name__, _reason(decision)).inc()
         for queue, seconds in waits:
-            self._waits.labels(first.pool, queue).observe(seconds)
+            self._waits(first.pool, queue).observe(seconds)
 
 
 def _reason(decision: Decision) -> str:
