@@ -87,6 +87,8 @@ class Projector:
                 self._stop(pool, damage)
                 continue
             if projection:
+                if projection.seq != read_summary(self._written[pool]).seq:
+                    raise Overtaken(pool)  # Folding from the older seq would look like damage.
                 self.projections[pool] = projection
             else:
                 log.warning(

@@ -98,6 +98,24 @@ async def test_two_projectors_write_one_truth(journal, redis_store):
         await reaches(journal, redis_store, 100)
 
 
+async def test_a_rivals_write_while_it_resumes_is_no_damage(journal, store, monkeypatch, caplog):
+    await project(RECORDS[:40], store)
+    summaries = store.summaries
+
+    async def then_a_rival_writes():
+        monkeypatch.undo()
+        found = await summaries()
+        await store.drop(POOL)
+        await project(RECORDS[:60], store)
+        return found
+
+    monkeypatch.setattr(store, "summaries", then_a_rival_writes)
+    journal.append(RECORDS)
+    async with running(journal, store):
+        await reaches(journal, store, 100)
+    assert "its views have stopped" not in caplog.text
+
+
 OTHER_JOURNALS = {"a shorter one": reclaim(), "a longer one": list(churn(90))}
 
 
