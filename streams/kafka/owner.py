@@ -8,7 +8,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from aiokafka import TopicPartition
@@ -262,9 +262,8 @@ class Term:
         # Markers are harmless: a broker that retries writes the same one twice.
         async with reading.reader(self._shared.settings) as reader:
             gap = reader.scan(reader.place("journal", self.state.partition), end, first)
-            async with aclosing(gap):
-                if first < end or await anext(gap, None):
-                    raise Unreachable(f"something else changed the journal at offset {end}")
+            if first < end or [records async for records in gap]:
+                raise Unreachable(f"something else changed the journal at offset {end}")
 
 
 def _now_ms() -> int:

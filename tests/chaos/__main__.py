@@ -14,7 +14,7 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from tests.chaos.faults import BY_NAME
+from tests.chaos.faults import BY_NAME, ON_ONE_BROKER
 from tests.chaos.suite import run_round
 from tests.servers.kafka import KafkaCluster
 from tests.servers.programs import Missing
@@ -32,14 +32,16 @@ def draw(faults, count, seed):
 
 
 def run(folder, options):
-    faults = draw([BY_NAME[name] for name in options.only or BY_NAME], options.faults, options.seed)
+    kinds = list(BY_NAME.values()) if options.brokers == 3 else ON_ONE_BROKER
+    kinds = [BY_NAME[name] for name in options.only] if options.only else kinds
+    faults = draw(kinds, options.faults, options.seed)
     numbers = itertools.count(1)
 
     def report(outcome):
         print(f"{next(numbers):4} {outcome.fault:26} {outcome.seconds:5.1f} s  ok", flush=True)
 
     seconds, entries, decisions = defaultdict(list), 0, Counter()
-    with KafkaCluster(folder, brokers=3) as kafka, RedisServer(folder) as redis:
+    with KafkaCluster(folder, brokers=options.brokers) as kafka, RedisServer(folder) as redis:
         for start in range(0, len(faults), ROUND):
             some, seed = faults[start : start + ROUND], f"{options.seed}/{start}"
             outcomes, counts = asyncio.run(
@@ -60,6 +62,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--brokers", type=int, default=3, choices=[1, 3])
     parser.add_argument("--only", action="append", choices=BY_NAME, help="a kind of fault")
     parser.add_argument(
         "--no-fencing", dest="fencing", action="store_false", help="to see the suite fail"
