@@ -13,6 +13,7 @@ SELF_CONTAINED = [
     ["explain"],
     ["embedded"],
     ["views"],
+    ["page"],
     ["throughput"],
     ["latency"],
     ["failover"],

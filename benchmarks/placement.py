@@ -1,7 +1,8 @@
 """Placing Alibaba's openb pods on its nodes, and ten times as many of both.
 
 GPU models are flavors, fractions of a GPU are rounded up, and deletions are ignored so that the
-cluster fills. Each pod is one event, read from JSON and settled.
+cluster fills. Each pod is one event, read from JSON and settled. A last run lets the other
+pods preempt the best-effort ones, which stop at once.
 """
 
 import argparse
@@ -12,8 +13,10 @@ from pathlib import Path
 
 import msgspec
 
+from fairlog.domain.decisions import EventRejected, WorkloadPreempted
 from fairlog.domain.pool import Pool
 from fairlog.domain.reading import read_event
+from tests.builders import manifest, pool_settings
 
 GPU = "nvidia.com/gpu"
 RESOURCES = ["cpu", "memory", GPU]
@@ -29,15 +32,8 @@ def model_of(node):
     return node["model"].lower() or NO_GPU
 
 
-def config(models, placement):
-    def kueue(kind, name, **spec):
-        return {
-            "apiVersion": "kueue.x-k8s.io/v1beta2",
-            "kind": kind,
-            "metadata": {"name": name},
-            "spec": spec,
-        }
-
+def config(models, placement, preempt):
+    preemption = {"withinClusterQueue": "LowerPriority" if preempt else "Never"}
     # Quota is out of the way, so that only the nodes bind.
     quotas = [{"name": name, "nominalQuota": "1E"} for name in RESOURCES]
     group = {
@@ -47,10 +43,16 @@ def config(models, placement):
     return {
         "type": "ConfigApplied",
         "objects": [
-            *(kueue("ResourceFlavor", model, nodeLabels={"model": model}) for model in models),
-            kueue("ClusterQueue", "all", namespaceSelector={}, resourceGroups=[group]),
-            kueue("LocalQueue", "all", clusterQueue="all"),
-            {"apiVersion": "fairlog/v1", "kind": "PoolSettings", "spec": {"placement": placement}},
+            *(manifest("ResourceFlavor", model, nodeLabels={"model": model}) for model in models),
+            manifest(
+                "ClusterQueue",
+                "all",
+                namespaceSelector={},
+                resourceGroups=[group],
+                preemption=preemption,
+            ),
+            manifest("LocalQueue", "all", clusterQueue="all"),
+            pool_settings(placement=placement),
         ],
     }
 
@@ -70,7 +72,7 @@ def node_event(node, copy):
     }
 
 
-def pod_event(pod, copy):
+def pod_event(pod, copy, preempt):
     pod_set = {"requests": amounts(pod, int(pod["num_gpu"]))}
     if pod["gpu_spec"]:
         wanted = {"key": "model", "operator": "In", "values": pod["gpu_spec"].lower().split("|")}
@@ -79,23 +81,26 @@ def pod_event(pod, copy):
         "type": "WorkloadSubmitted",
         "name": f"{pod['name']}-{copy}",
         "queue": "all",
+        "priority": int(preempt and pod["qos"] != "BE"),
         "podSets": [pod_set],
     }
 
 
 def run(pool, lines):
     for line in lines:
-        decisions = pool.handle(read_event(line))
-        assert not decisions or not hasattr(decisions[0], "code"), decisions
+        for decision in pool.handle(read_event(line)):
+            assert not isinstance(decision, EventRejected), decision
+            if isinstance(decision, WorkloadPreempted):
+                run(pool, [msgspec.json.encode({"type": "WorkloadStopped", "name": decision.name})])
 
 
-def measure(nodes, pods, placement, scale):
+def measure(nodes, pods, placement, scale, preempt=False):
     # Nodes without GPUs come first, so that pods that need none leave the others free.
     models = sorted({model_of(node) for node in nodes}, key=lambda model: (model != NO_GPU, model))
     pool, encode = Pool(), msgspec.json.encode
-    run(pool, [encode(config(models, placement))])
+    run(pool, [encode(config(models, placement, preempt))])
     run(pool, [encode(node_event(node, copy)) for node in nodes for copy in range(scale)])
-    lines = [encode(pod_event(pod, copy)) for pod in pods for copy in range(scale)]
+    lines = [encode(pod_event(pod, copy, preempt)) for pod in pods for copy in range(scale)]
     start = time.process_time()
     run(pool, lines)
     rate = len(lines) / (time.process_time() - start)
@@ -103,7 +108,8 @@ def measure(nodes, pods, placement, scale):
     share = allocated / (scale * sum(int(node["gpu"]) for node in nodes))
     placed = len(lines) - pool.state.pending_count
     print(
-        f"{placement}, {scale * len(nodes):,} nodes: {rate:,.0f} pods a CPU-second; "
+        f"{placement}{' with preemption' if preempt else ''}, "
+        f"{scale * len(nodes):,} nodes: {rate:,.0f} pods a CPU-second; "
         f"{placed:,} of {len(lines):,} placed; {share:.1%} of GPUs allocated",
         flush=True,
     )
@@ -120,6 +126,7 @@ def main():
     for placement in ("binpack", "spread"):
         for scale in args.scales:
             measure(nodes, pods, placement, scale)
+    measure(nodes, pods, "binpack", 1, preempt=True)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 A workload is out of reach if one of its pod sets, at its smallest count, is barred from every
 suitable flavor of some group. A flavor bars it if a resource would not fit even with all that it
-may preempt in its own queue gone, and it has no claim on any other queue.
+may preempt in its own queue gone, and it has no claim on any other queue. The same goes for room.
 
 What would have to change is kept as a `Block`, for the shape and merged for the whole line. Later
 rounds then only check the block. It is thrown away when the use of its own queue changes.
@@ -16,6 +16,7 @@ from fairlog.domain.scheduling.lone import Lone
 from fairlog.domain.scheduling.menu import Course, Option, menu_of
 from fairlog.domain.state.line import Shape
 from fairlog.domain.state.queue import Queue
+from fairlog.domain.state.quota import Account
 from fairlog.domain.state.state import State
 from fairlog.domain.state.vacancies import Gang
 
@@ -75,54 +76,66 @@ class Reach:
         if menu.lone and not self._state.has_nodes:
             return Lone(queue, menu, shape.priority, self._state.config.fair_strategies)
         for course in menu.courses:
-            if not (count := course.pods.least):
+            if not course.pods.least:
                 continue
             if course.uncovered:
                 return Block(queue.revision)
             for choice in course.choices:
                 block = Block(queue.revision)
                 for option in choice.options:
-                    if not (
-                        self._quota_bars(block, queue, shape.priority, option, count)
-                        or (
-                            self.rooms_are_lasting and self._nodes_bar(block, queue, course, option)
-                        )
-                    ):
+                    terms = block, queue, shape.priority, course, option
+                    if not (self._quota_bars(*terms) or self._nodes_bar(*terms)):
                         break
                 else:
                     return block
         return None
 
     def _quota_bars(
-        self, block: Block, queue: Queue, priority: int, option: Option, count: int
+        self, block: Block, queue: Queue, priority: int, course: Course, option: Option
     ) -> bool:
         for account, each in option.asks:
-            amount, room = each * count, account.room()
+            amount, room = each * course.pods.least, account.room()
             if not amount or amount <= room:
                 continue
             if not account.could_ever_hold(amount):
                 return True
-            freeable, staying = queue.split_use(account, priority)
-            if amount - freeable <= room:
-                continue
-            side = own_side(queue, account, amount, freeable, staying, self._fair)
-            if side == MAY_CLAIM:
-                continue
-            if side == DEPENDS:
-                claim = amount - freeable if self._fair else amount
-                if others_side(account, claim, self._fair):
-                    continue
-                lower(block.claims, account, claim)
-            lower(block.rooms, account, amount - freeable)
-            return True
+            needed = amount - queue.split_use(account, priority)[0]
+            if needed > room and self._has_no_claim(block, queue, priority, account, amount):
+                lower(block.rooms, account, needed)
+                return True
         return False
 
-    def _nodes_bar(self, block: Block, queue: Queue, course: Course, option: Option) -> bool:
-        """Without preemption, pods that find no room now will find none until some is freed."""
-        if queue.preempts or len(course.choices) > 1:
+    def _has_no_claim(
+        self, block: Block, queue: Queue, priority: int, account: Account, amount: int
+    ) -> bool:
+        freeable, staying = queue.split_use(account, priority)
+        side = own_side(queue, account, amount, freeable, staying, self._fair)
+        if side == DEPENDS:
+            claim = amount - freeable if self._fair else amount
+            if others_side(account, claim, self._fair):
+                return False
+            lower(block.claims, account, claim)
+        return side != MAY_CLAIM
+
+    def _nodes_bar(
+        self, block: Block, queue: Queue, priority: int, course: Course, option: Option
+    ) -> bool:
+        """Pods that find no room with all that they may preempt gone must wait for some to grow."""
+        state, count = self._state, course.pods.least
+        if not state.has_nodes or len(course.choices) > 1:
             return False
-        gang = Gang(course.pods, course.pods.least, (option.flavor,))
-        if self._state.node_index.vacancies(gang).total() >= gang.size:
+        gang = Gang(course.pods, count, (option.flavor,))
+        if state.node_index.vacancies(gang).total() >= count:
             return False
-        block.growth = self._state.growth
+        if queue.preempts:
+            # With no room, every pair is contested, so one without a claim is enough.
+            asks = ((account, each * count) for account, each in option.asks if each)
+            if not any(self._has_no_claim(block, queue, priority, *ask) for ask in asks):
+                return False
+            whose = None if queue.spec.within_cluster_queue == "Never" else queue.name
+            if state.clearings.could_place(gang, whose, queue.exposed_below(priority)):
+                return False
+        elif not self.rooms_are_lasting:
+            return False
+        block.growth = state.growth
         return True

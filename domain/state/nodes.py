@@ -1,4 +1,4 @@
-"""Nodes, their room, and a log of which ones changed, for indexes to catch up from."""
+"""Nodes, their room, and logs of which ones changed, for indexes to catch up from."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -32,23 +32,24 @@ class NodeSpec(Struct, frozen=True, rename="camel", omit_defaults=True):
 class Node:
     """With no `spec` it is not in the pool, and is kept only while a workload names it."""
 
-    __slots__ = ("_nodes", "name", "rank", "room", "serial", "spec", "workloads")
+    __slots__ = ("_changes", "name", "rank", "room", "serial", "spec", "workloads")
 
-    def __init__(self, name: str, nodes: "Nodes") -> None:
+    def __init__(self, name: str, changes: "ChangeLog") -> None:
         self.name = name
-        self.serial = nodes.version
+        self.serial = changes.version
         self.spec: NodeSpec | None = None
         self.room: dict[str, int] = {}
         self.workloads: dict[str, Workload] = {}
         self.rank: NodeRank | None = None
-        self._nodes = nodes
+        self._changes = changes
 
     def occupy(self, need: Need, pods: int) -> None:
         room = self.room
         for resource, amount in need:
             room[resource] = room.get(resource, 0) - amount * pods
         room[PODS] = room.get(PODS, 0) - pods
-        self._nodes.note(self)
+        self.rank = None
+        self._changes.note(self)
 
     def room_for(self, resource: str) -> int:
         """What a node does not list it has none of, except pods."""
@@ -77,14 +78,37 @@ class Node:
         for name, amount in spec.allocatable.items() if spec else ():
             room[name] = room.get(name, 0) + amount
         self.room, self.spec = room, spec
-        self._nodes.note(self)
+        self.rank = None
+        self._changes.note(self)
+
+
+class ChangeLog:
+    """Each node once, the last changed last."""
+
+    def __init__(self) -> None:
+        self.version = 0
+        self._versions: dict[Node, int] = {}
+
+    def note(self, node: Node) -> None:
+        self.version += 1
+        self._versions.pop(node, None)
+        self._versions[node] = self.version
+
+    def forget(self, node: Node) -> None:
+        self._versions.pop(node, None)
+
+    def since(self, version: int) -> Iterator[Node]:
+        for node, changed in reversed(self._versions.items()):
+            if changed <= version:
+                return
+            yield node
 
 
 class Nodes:
     def __init__(self) -> None:
         self.by_name: dict[str, Node] = {}
-        self.version = 0
-        self._changes: dict[Node, int] = {}  # each node once, the last changed last
+        self.rooms = ChangeLog()  # any change of room, if only for the length of a search
+        self.facts = ChangeLog()  # a new spec, or a workload that came, changed or went
 
     def __iter__(self) -> Iterator[Node]:
         """Those in the pool."""
@@ -97,22 +121,11 @@ class Nodes:
     def named(self, name: str) -> Node:
         node = self.by_name.get(name)
         if node is None:
-            node = self.by_name[name] = Node(name, self)
+            node = self.by_name[name] = Node(name, self.rooms)
         return node
 
     def forget_if_unused(self, node: Node) -> None:
         if node.spec is None and not node.workloads:
             self.by_name.pop(node.name, None)
-            self._changes.pop(node, None)
-
-    def note(self, node: Node) -> None:
-        node.rank = None
-        self.version += 1
-        self._changes.pop(node, None)
-        self._changes[node] = self.version
-
-    def changed_since(self, version: int) -> Iterator[Node]:
-        for node, changed in reversed(self._changes.items()):
-            if changed <= version:
-                return
-            yield node
+            self.rooms.forget(node)
+            self.facts.forget(node)

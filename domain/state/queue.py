@@ -82,10 +82,14 @@ class Queue(Member):
         self.revision += 1
         self.line.block = None
 
+    def exposed_below(self, priority: int) -> int:
+        """A workload of this priority may preempt here only those below the answer."""
+        policy = self.spec.within_cluster_queue
+        return -ABOVE_ALL if policy == "Never" else priority + (policy != "LowerPriority")
+
     def split_use(self, account: Account, priority: int) -> tuple[int, int]:
         """The most that a workload of this priority could free here, and what would stay."""
-        policy = self.spec.within_cluster_queue
-        bound = -ABOVE_ALL if policy == "Never" else priority + (policy != "LowerPriority")
+        bound = self.exposed_below(priority)
         freeable = staying = 0
         if sums := self._by_priority.get(account):
             for level, amount in sums.items():

@@ -7,6 +7,7 @@ indexes are then always what a recount would give, whether decisions are being m
 from copy import copy
 
 from fairlog.domain.state.changes import Changes, Originals
+from fairlog.domain.state.clearings import Clearings
 from fairlog.domain.state.config import Config
 from fairlog.domain.state.deadlines import deadline
 from fairlog.domain.state.footprint import NOTHING, footprint_of
@@ -214,6 +215,7 @@ class State:
         footprint.occupy()
         for node, _, _ in footprint.spots:
             node.workloads[workload.key] = workload
+            self.nodes.facts.note(node)
         queue.enter(workload)
         self._use_changed(queue, workload, 1)
 
@@ -226,6 +228,7 @@ class State:
         footprint.vacate()
         for node, _, _ in footprint.spots:
             node.workloads.pop(workload.key, None)
+            self.nodes.facts.note(node)
             self.nodes.forget_if_unused(node)
         if workload.protected:
             self.timers.set(PROTECTION, workload.key, None)
@@ -258,6 +261,7 @@ class State:
         if kept:
             self.silent_nodes[name] = kept
         node.respecify(spec)
+        self.nodes.facts.note(node)
         self.node_index.review(node)
         if (before and before.evicts()) or (spec and spec.evicts()):
             for workload in node.workloads.values():
@@ -318,6 +322,7 @@ class State:
         self.queues = self.forest.queues
         self.cohorts = self.forest.cohorts
         self.node_index = NodeIndex(self.nodes, config)
+        self.clearings = Clearings(self.nodes, config)
         self.unsettle_all()
 
     def unsettle_all(self) -> None:

@@ -86,18 +86,18 @@ class Vacancies:
         self._need, self._eligible, self._nodes, self._order = need, eligible, nodes, order
         self._slots = {node: slots for node in eligible if (slots := node.slots(need))}
         self._total = sum(self._slots.values())
-        self._version = nodes.version
+        self._version = nodes.rooms.version
         self._heap: list[NodeRank] = []
         self._unranked = set(self._slots)
 
     def total(self) -> int:
         """How many such pods the pool has room for."""
-        if self._version != self._nodes.version:
+        if self._version != self._nodes.rooms.version:
             eligible = self._eligible
-            for node in self._nodes.changed_since(self._version):
+            for node in self._nodes.rooms.since(self._version):
                 if node in eligible:
                     self.update(node, node.slots(self._need))
-            self._version = self._nodes.version
+            self._version = self._nodes.rooms.version
         return self._total
 
     def update(self, node: Node, slots: int) -> None:
