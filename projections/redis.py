@@ -93,7 +93,9 @@ class RedisStore:
             message = f"Redis at {self._address} wants another user or password in --redis"
             raise Unreachable(message) from None
         except (RedisError, OSError) as error:
-            reason = " ".join(str(error).split()) or f"no answer in {seconds} s"
+            # Redis quotes the arguments of a command that it does not know, even those of AUTH.
+            said = str(error).partition(", with args beginning with")[0]
+            reason = " ".join(said.split()) or f"no answer in {seconds} s"
             raise Unreachable(f"cannot use Redis at {self._address}: {reason}") from None
 
     async def _read(

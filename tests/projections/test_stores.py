@@ -7,6 +7,7 @@ from fairlog.domain.errors import FairlogError, Unreachable
 from fairlog.projections.redis import RedisStore
 from fairlog.projections.store import KEPT_DECISIONS, Change, Content, Overtaken, Table
 from fairlog.streams.errors import NewerFormat
+from tests.servers.redis import RedisServer
 
 
 def nodes(before, summary, *names, **more):
@@ -135,6 +136,30 @@ async def test_password_and_tls(secure_redis):
             with pytest.raises(Unreachable, match=reason) as refusal:
                 await store.summaries()
         assert password not in str(refusal.value)
+
+
+async def test_a_server_without_auth_does_not_echo_the_password(tmp_path):
+    server = RedisServer(tmp_path)
+    server.command += ["--rename-command", "AUTH", "", "--rename-command", "HELLO", ""]
+    with server:
+        async with RedisStore(server.url.replace("//", "//:hunter2@"), "fairlog") as store:
+            with pytest.raises(Unreachable, match="unknown command") as refusal:
+                await store.summaries()
+    assert "hunter2" not in str(refusal.value)
+
+
+async def test_a_full_redis_takes_none_of_a_change(own_redis):
+    async with (
+        RedisStore(own_redis.url, "fairlog") as store,
+        Redis.from_url(own_redis.url) as redis,
+    ):
+        await store.write("p", nodes(None, b"1", "a"))
+        before = await store.content("p")
+        await redis.config_set("maxmemory", 1)
+        with pytest.raises(Unreachable, match="maxmemory"):
+            await store.write("p", nodes(b"1", b"2", "b", rows_removed=[(Table.NODES, "a")]))
+        await redis.config_set("maxmemory", 0)
+        assert await store.content("p") == before
 
 
 BAD_URLS = {
