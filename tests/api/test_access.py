@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from fairlog.api import routes
-from fairlog.api.access import Tokens
+from fairlog.api.tokens import Tokens
 from fairlog.domain.errors import FairlogError
 from fairlog.service.parts import Door
 from tests.api.conftest import POOL, serving

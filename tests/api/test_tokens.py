@@ -4,7 +4,8 @@ import hashlib
 
 import pytest
 
-from fairlog.api.access import Caller, Role, Tokens
+from fairlog.api.access import Caller, Role
+from fairlog.api.tokens import Tokens
 from fairlog.domain.errors import FairlogError
 
 SECRET = "0123456789012345"

@@ -7,14 +7,15 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from fairlog.api import guard, routes, wire
-from fairlog.api.access import Tokens
 from fairlog.api.answers import CALLER, Allowance, answer, pool_name, problem, query
 from fairlog.api.explaining import Explaining
+from fairlog.api.heartbeats import Heartbeats
 from fairlog.api.lookups import Lookups
 from fairlog.api.page import page_routes
 from fairlog.api.publishing import Publishing
 from fairlog.api.schemas import openapi
 from fairlog.api.streaming import Streams
+from fairlog.api.tokens import Tokens
 from fairlog.domain.limits import MAX_EVENT_BYTES
 from fairlog.projections.store import Table
 from fairlog.streams.service import Service
@@ -26,7 +27,11 @@ _GUARDED = ("/v1/", "/metrics")
 
 
 def build_app(
-    service: Service, lookups: Lookups, tokens: Tokens, timed: Callable[[float], None]
+    service: Service,
+    lookups: Lookups,
+    heartbeats: Heartbeats,
+    tokens: Tokens,
+    timed: Callable[[float], None],
 ) -> web.Application:
     def on_answer(pool: str, seq: int, seconds: float) -> None:
         lookups.expect(pool, seq)
@@ -54,6 +59,7 @@ def build_app(
     # The router tries these in order, so the busiest comes first.
     handlers: dict[routes.Route, Handler] = {
         routes.EVENTS: publishing.event,
+        routes.HEARTBEAT: heartbeats.heartbeat,
         routes.DRY_RUN: publishing.dry_run,
         routes.WHOAMI: _whoami,
         routes.EXPLAIN: Explaining(service, lookups).workload,

@@ -6,8 +6,9 @@ from functools import lru_cache
 from aiohttp import web
 from yarl import URL
 
-from fairlog.api.access import LOCAL, Caller, Forbidden, Tokens
+from fairlog.api.access import LOCAL, Caller, Forbidden
 from fairlog.api.answers import Unauthorized
+from fairlog.api.tokens import Tokens
 from fairlog.domain.errors import quoted
 
 

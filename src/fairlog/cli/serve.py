@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from fairlog.api.access import Tokens
 from fairlog.api.routes import DEFAULT_PORT
+from fairlog.api.tokens import Tokens
 from fairlog.cli.kafka_options import with_kafka
 from fairlog.cli.servers import DEFAULT_DATA, RedisUrl
 from fairlog.domain.errors import FairlogError

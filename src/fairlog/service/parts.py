@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 
 from prometheus_client import Histogram
 
-from fairlog.api.access import Tokens
 from fairlog.api.app import build_app
 from fairlog.api.guard import is_loopback
 from fairlog.api.heartbeats import Heartbeats
 from fairlog.api.lookups import Lookups
-from fairlog.api.routes import HEARTBEAT
+from fairlog.api.tokens import Tokens
 from fairlog.domain.errors import FairlogError
 from fairlog.projections.projector import Projector
 from fairlog.projections.store import ViewStore
@@ -54,8 +53,7 @@ async def start_api(
     latency: Histogram,
 ) -> str:
     process.checks.append(service.unready)
-    app = build_app(service, lookups, door.tokens, latency.observe)
-    app.router.add_post(HEARTBEAT.template, heartbeats.heartbeat)
+    app = build_app(service, lookups, heartbeats, door.tokens, latency.observe)
     process.start(heartbeats.run())
     url = await process.listen(app, door.host, door.port)
     log.info("serving the API and the page at %s", url)
