@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from fairlog.domain import events
 from fairlog.domain.decisions import WorkloadDecision
-from fairlog.domain.pool import is_rejected
 from fairlog.domain.times import to_datetime
 from fairlog.projections.views import Step
 from fairlog.streams.records import Record
@@ -14,13 +13,9 @@ KEPT_STEPS = 50
 Report = events.AboutWorkload | events.WorkloadAdopted
 
 
-def applied_parts(record: Record) -> list[events.Part]:
-    return [] if is_rejected(record.decisions) else events.parts_of(record.event)
-
-
 def reports(record: Record) -> Iterator[Report]:
     """What others said of workloads. A submission needs no step: it is answered with one."""
-    return (part for part in applied_parts(record) if isinstance(part, Report))
+    return (part for part in record.applied_parts() if isinstance(part, Report))
 
 
 def reported(record: Record, report: Report) -> Step:

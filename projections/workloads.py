@@ -196,13 +196,10 @@ class Workloads:
             view.cluster_queue = workload.cluster_queue or self._look_up(_origin(workload))[0]
             return view
         # It came and went in one Batch, so the pool never had it between two entries.
-        for part in history.applied_parts(record)[: ended.part]:
+        for part in record.applied_parts()[: ended.part]:
             if isinstance(part, Arrival) and workload_key(part.namespace, part.name) == key:
-                view.priority, view.pod_sets, view.labels = (
-                    part.priority,
-                    part.pod_sets,
-                    part.labels,
-                )
+                view.priority = part.priority
+                view.pod_sets, view.labels = part.pod_sets, part.labels
         return view
 
     def _line_order(self, workload: Workload) -> str | None:

@@ -156,7 +156,7 @@ class Recorder:
 
         ledger = Ledger(pool)
         record = self._append(ledger, event, time, source, sender)
-        if not always and (rejection := rejection_in(record)):
+        if not always and (rejection := record.rejection()):
             self._fault_seqs.pop(pool, None)
             return refuse(rejection.code, rejection.message)
         self.ledgers[pool] = ledger
@@ -222,12 +222,6 @@ class Recorder:
 def may_begin_pool(event: Event) -> bool:
     """Only configuration does, so that a mistyped name makes no pool."""
     return any(isinstance(part, ConfigApplied) for part in parts_of(event))
-
-
-def rejection_in(record: Record) -> EventRejected | None:
-    """The decision that rejected a record's event, if one did."""
-    first = record.decisions[0] if record.decisions else None
-    return first if isinstance(first, EventRejected) else None
 
 
 def _refusal(

@@ -11,8 +11,8 @@ from hashlib import sha256
 
 import msgspec
 
-from fairlog.domain.decisions import Decision
-from fairlog.domain.events import Event, Instant
+from fairlog.domain.decisions import Decision, EventRejected
+from fairlog.domain.events import Event, Instant, Part, parts_of
 from fairlog.domain.times import to_datetime, to_micros
 from fairlog.streams.errors import Damaged, NewerFormat
 
@@ -49,6 +49,14 @@ class Record(msgspec.Struct, gc=False):
     hash: str
     data: bytes
     """What is stored, and an export's line without its newline."""
+
+    def rejection(self) -> EventRejected | None:
+        """The decision that rejected its event, if one did."""
+        first = self.decisions[0] if self.decisions else None
+        return first if isinstance(first, EventRejected) else None
+
+    def applied_parts(self) -> list[Part]:
+        return [] if self.rejection() else parts_of(self.event)
 
     def encoded_decisions(self) -> list[bytes]:
         """Each decision's JSON, byte for byte as the journal has it."""

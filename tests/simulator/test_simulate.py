@@ -71,11 +71,12 @@ def test_nodes_bind_too(tmp_path):
     assert simulate(tmp_path, [cluster_queue("a", 8)], trace, "-f", nodes)["spanSeconds"] == 20
 
 
-def test_the_busiest_resource_is_reported_unless_another_is_named(tmp_path):
-    queue = cluster_queue("a", groups=[group(plain={"cpu": 8, "memory": "4Gi"})])
-    trace = "submit,duration,cpu,memory\n0,1h,1,2Gi\n"
+@pytest.mark.parametrize("resource", ["memory", "hugepages-2Mi"])
+def test_the_busiest_resource_is_reported_unless_another_is_named(tmp_path, resource):
+    queue = cluster_queue("a", groups=[group(plain={"cpu": 8, resource: "4Gi"})])
+    trace = f"submit,duration,cpu,{resource}\n0,1h,1,2Gi\n"
     results = simulate(tmp_path, [queue], trace)
-    assert (results["unit"], results["total"]["usedHours"]) == ("GiB of memory", 2)
+    assert (results["unit"], results["total"]["usedHours"]) == (f"GiB of {resource}", 2)
     assert simulate(tmp_path, [queue], trace, "--resource", "cpu")["total"]["utilisation"] == 1 / 8
 
 

@@ -1,6 +1,5 @@
 """Files, folders and standard input to Kubernetes objects, with their wrappers taken off."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,8 +8,8 @@ from fairlog.domain.errors import FairlogError, quoted
 from fairlog.domain.events import Manifest
 from fairlog.domain.manifests import kinds, title
 from fairlog.files.yaml_text import parse_yaml
+from fairlog.streams.lines import STANDARD_STREAM, open_input
 
-STDIN = Path("-")
 MAX_FILE_BYTES = 32 * 1024 * 1024
 _SUFFIXES = (".yaml", ".yml", ".json")
 _FAULTS_SHOWN = 20
@@ -53,15 +52,12 @@ def parse_documents(text: bytes | str, name: str) -> Iterator[Document]:
 
 
 def file_name(path: Path) -> str:
-    return "standard input" if path == STDIN else str(path)
+    return "standard input" if path == STANDARD_STREAM else str(path)
 
 
 def read_bytes(path: Path) -> bytes:
-    if path == STDIN:
-        data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-    else:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+    with open_input(path) as stream:
+        data = stream.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise FairlogError(f"{file_name(path)} is over {MAX_FILE_BYTES >> 20} MiB; split it")
     return data
@@ -76,7 +72,7 @@ def raise_faults(faults: list[str]) -> None:
 
 
 def _files_in(path: Path) -> list[Path]:
-    if path == STDIN or not path.is_dir():
+    if path == STANDARD_STREAM or not path.is_dir():
         return [path]
     # Hidden entries are editors' and git's, and a mounted ConfigMap's second copy of each file.
     return sorted(

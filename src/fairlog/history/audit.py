@@ -11,7 +11,6 @@ from fairlog.domain.events import PolicyChanged
 from fairlog.domain.pool import POLICY_VERSION
 from fairlog.history.recount import Overdrawn, Recount
 from fairlog.streams.errors import Damaged
-from fairlog.streams.recorder import rejection_in
 from fairlog.streams.records import Record, check_link, read_record
 from fairlog.streams.replay import Replica
 
@@ -92,7 +91,7 @@ class PoolAudit:
             counts = summary.unverified_by_policy
             counts[record.policy] = counts.get(record.policy, 0) + 1
             return False
-        rejection = rejection_in(record)
+        rejection = record.rejection()
         if rejection and rejection.code == Code.INTERNAL and len(record.decisions) == 1:
             summary.unverified_faults += 1
             return False

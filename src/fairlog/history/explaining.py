@@ -11,7 +11,7 @@ from fairlog.domain.errors import quoted
 from fairlog.domain.explain import explain, explain_preemption
 from fairlog.domain.explanation import Explanation, Preemption
 from fairlog.domain.pool import Pool
-from fairlog.domain.state.workload import ENDED
+from fairlog.domain.state.workload import ENDED, workload_key
 from fairlog.domain.times import to_datetime
 from fairlog.history.instants import parse_instant
 from fairlog.history.timeline import Life
@@ -114,7 +114,7 @@ def _submitted_at(uid: str) -> int:
 
 def _known_life(told: Explanation, view: One[WorkloadView] | None) -> Life:
     """As much as is known without the journal."""
-    key = f"{told.namespace}/{told.name}"
+    key = workload_key(told.namespace, told.name)
     if view and told.uid in ("", view.item.uid) and _submitted_at(view.item.uid) <= told.seq:
         item = view.item
         if len(item.history) < KEPT_STEPS:

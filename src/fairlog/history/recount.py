@@ -12,7 +12,6 @@ from fairlog.domain import events, manifests
 from fairlog.domain.objects import MemberSpec, Pair, Quota
 from fairlog.domain.pods import Assignment, PodSetAssignment
 from fairlog.domain.quantity import Quantity, format_amount, parse_amount
-from fairlog.streams.recorder import rejection_in
 from fairlog.streams.records import Record
 
 Member = tuple[str, str]
@@ -103,9 +102,8 @@ class Recount:
     def follow(self, record: Record) -> None:
         """Raises `Overdrawn` at an admission that did not fit."""
         # The scheduler admits only once it has applied all of a batch, so events can go first.
-        if not rejection_in(record):
-            for place, part in enumerate(events.parts_of(record.event)):
-                self._apply(part, uid=f"{record.seq}.{place}")
+        for place, part in enumerate(record.applied_parts()):
+            self._apply(part, uid=f"{record.seq}.{place}")
         for decision in record.decisions:
             self._obey(decision)
 

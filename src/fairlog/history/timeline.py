@@ -61,7 +61,7 @@ class Life:
         self.seq = until
 
     def _read(self, record: Record) -> None:
-        for place, part in enumerate(steps.applied_parts(record)):
+        for place, part in enumerate(record.applied_parts()):
             if not (isinstance(part, WorkloadEvent) and self._is_named(part)):
                 continue
             if isinstance(part, Arrival):

@@ -20,17 +20,16 @@ from msgspec import Struct
 
 from fairlog.domain import decisions as d
 from fairlog.domain.objects import Pair
-from fairlog.domain.quantity import counts_bytes, unit_scale
+from fairlog.domain.quantity import counts_bytes
 from fairlog.domain.state.quota import Member
 from fairlog.domain.state.workload import ADMITTED, workload_key
-from fairlog.domain.times import HOUR, SECOND, to_datetime
-from fairlog.simulator.results import percentile
+from fairlog.domain.times import HOUR, to_datetime
+from fairlog.history.figures import percentile_seconds, unit_size
 from fairlog.streams.records import Record
 from fairlog.streams.replay import Replica
 
 NO_COHORT = "(none)"
 """The group of the queues that are in no cohort."""
-_GIB = 2**30
 
 
 class By(StrEnum):
@@ -266,17 +265,15 @@ class Accountant:
 
 def _summary(name: str, group: _Group) -> GroupUsage:
     waits = sorted(group.waits)
-    p50, p95, p99 = (
-        percentile(waits, percent) / SECOND if waits else None for percent in (50, 95, 99)
-    )
+    p50, p95, p99 = (percentile_seconds(waits, percent) for percent in (50, 95, 99))
     resources = [_hours(*pair, sums) for pair, sums in sorted(group.sums.items())]
     return GroupUsage(name, len(waits), group.preemptions, p50, p95, p99, resources)
 
 
 def _hours(flavor: str, resource: str, sums: _Sums) -> ResourceHours:
-    unit, size = ("GiB-hours", _GIB) if counts_bytes(resource) else ("hours", unit_scale(resource))
+    unit = "GiB-hours" if counts_bytes(resource) else "hours"
     own, borrowed, lost = (
-        round(max(total, 0) / (size * HOUR), 6)
+        round(max(total, 0) / (unit_size(resource) * HOUR), 6)
         for total in (sums.held - sums.borrowed, sums.borrowed, sums.lost)
     )
     return ResourceHours(flavor, resource, unit, own, borrowed, lost)

@@ -5,8 +5,9 @@ from html import escape
 from typing import NamedTuple
 
 from fairlog.domain.times import SECOND
+from fairlog.history.figures import unit_size
 from fairlog.simulator.observer import Observer
-from fairlog.simulator.results import Figures, series_of, span_of, stretches, unit_of
+from fairlog.simulator.results import Figures, series_of, span_of, stretches
 from fairlog.simulator.tables import amount, duration
 
 _BUCKETS = 240
@@ -35,7 +36,7 @@ def curve_of(observer: Observer, queue: str, resource: str, span: int) -> Curve:
                 for place, value in enumerate(level[1:]):
                     sums[bucket][place] += value * length
                 begin += length
-    scale = unit_of(resource)[1]
+    scale = unit_size(resource)
     rows = list(zip(sums, widths, strict=True))
     return Curve(*([row[place] / size / scale for row, size in rows] for place in range(3)))
 

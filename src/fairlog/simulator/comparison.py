@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from fairlog.domain.times import SECOND
 from fairlog.simulator.engine import Simulation
-from fairlog.simulator.history import History
+from fairlog.simulator.history import Recording
 from fairlog.simulator.observer import Fate
 from fairlog.simulator.results import Results, results_of
 
@@ -33,7 +33,7 @@ class Comparison(Struct, rename="camel"):
     notes: list[str]
 
 
-def compare(history: History, simulation: Simulation, resource: str, top: int) -> Comparison:
+def compare(history: Recording, simulation: Simulation, resource: str, top: int) -> Comparison:
     before, after = history.observer, simulation.observer
     pairs = (
         Affected(fate.name, _life(fate, before.end), _life(simulation.fates[job], after.end))
@@ -65,7 +65,7 @@ def _impact(each: Affected) -> tuple[bool, float, int]:
     )
 
 
-def _notes(history: History) -> list[str]:
+def _notes(history: Recording) -> list[str]:
     """How the workloads that never finished were treated."""
     unfinished = [fate for fate in history.fates.values() if not fate.finished()]
     if not unfinished:

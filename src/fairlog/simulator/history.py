@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fairlog.domain import decisions as d
 from fairlog.domain import events, manifests
 from fairlog.domain.objects import ObjectKey, key_of, object_key
-from fairlog.domain.pool import Pool, is_rejected
+from fairlog.domain.pool import Pool
 from fairlog.domain.state.workload import workload_key
 from fairlog.simulator.observer import Fate, Observer
 from fairlog.simulator.script import Cue, Job, Script, Step, opening
@@ -25,7 +25,9 @@ _REQUESTS = (
 
 
 @dataclass
-class History:
+class Recording:
+    """A journal as a script, and what really became of its jobs."""
+
     script: Script
     observer: Observer
     fates: dict[Job, Fate]
@@ -33,7 +35,7 @@ class History:
     """How many workloads never ran, and were given the run time of others."""
 
 
-def read_history(records: Iterable[Record], pool: str, keep_progress: bool = False) -> History:
+def read_history(records: Iterable[Record], pool: str, keep_progress: bool = False) -> Recording:
     """With `keep_progress`, every workload counts as if it had the label that says so."""
     reader = _Reader(pool, keep_progress)
     for record in records:
@@ -78,7 +80,7 @@ class _Reader:
     def take(self, record: Record) -> None:
         self._pool.fold(record.event, record.time, record.decisions)
         self._observer.see(record.event, record.decisions)
-        parts = [] if is_rejected(record.decisions) else events.parts_of(record.event)
+        parts = record.applied_parts()
         steps = [step for place, part in enumerate(parts) if (step := self._step(part, place))]
         for decision in record.decisions:
             # Such as one that a check turned down: it has no run time, so it leaves when it left.
@@ -101,7 +103,7 @@ class _Reader:
             return Step(event, self._latest[workload_key(event.namespace, event.name)])
         return None if isinstance(event, events.AboutWorkload | events.Tick) else Step(event)
 
-    def history(self) -> History:
+    def history(self) -> Recording:
         for job, fate in self._fates.items():
             if self._keep_progress or fate.resumed():
                 fate.keeps_progress, fate.lost = True, []
@@ -115,7 +117,7 @@ class _Reader:
             stop_delay=_typical(delay for fate in fates for delay in fate.stop_delays) or 0,
             check_delay=_typical(delay for fate in fates for delay in fate.check_delays) or 0,
         )
-        return History(script, self._observer, self._fates, guessed)
+        return Recording(script, self._observer, self._fates, guessed)
 
     def _guess_run_times(self) -> int:
         """One that never ran would, with no run time, hold its quota for good once admitted."""

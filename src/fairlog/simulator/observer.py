@@ -10,6 +10,7 @@ from fairlog.domain import events
 from fairlog.domain.pods import PodSet
 from fairlog.domain.pool import Pool, is_rejected
 from fairlog.domain.state.quota import Member
+from fairlog.domain.state.workload import workload_key
 from fairlog.simulator.script import KEEPS_PROGRESS
 
 NO_QUEUE = "(none)"
@@ -107,7 +108,7 @@ class Observer:
     def _arrival(self, event: events.WorkloadSubmitted | events.WorkloadAdopted, now: int) -> Fate:
         local = self._pool.state.config.local_queue(event.namespace, event.queue)
         fate = Fate(
-            name=f"{event.namespace}/{event.name}",
+            name=workload_key(event.namespace, event.name),
             pod_sets=event.pod_sets,
             keeps_progress=event.labels.get(KEEPS_PROGRESS) == "true",
             queue=(local and local.cluster_queue) or NO_QUEUE,

@@ -1,15 +1,15 @@
 """An observer's records, summed up for one resource."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 
 from msgspec import Struct
 
 from fairlog.domain.errors import FairlogError, quoted
-from fairlog.domain.quantity import parse_amount, unit_scale
+from fairlog.domain.quantity import counts_bytes, parse_amount
 from fairlog.domain.times import HOUR, SECOND
+from fairlog.history.figures import percentile_seconds, unit_size
 from fairlog.simulator.observer import COHORTS, Fate, Level, Observer
 
 TOTAL = "(all)"
@@ -47,7 +47,7 @@ def results_of(observer: Observer, resource: str) -> Results:
     start, end = span_of(observer)
     return Results(
         resource=resource,
-        unit=unit_of(resource)[0],
+        unit=f"GiB of {resource}" if counts_bytes(resource) else resource,
         span_seconds=(end - start) / SECOND,
         total=_figures(observer, resource, TOTAL, list(observer.fates.values())),
         queues=[
@@ -92,18 +92,6 @@ def stretches(levels: list[Level], start: int, end: int) -> Iterator[tuple[Level
             yield level, begin, until
 
 
-def unit_of(resource: str) -> tuple[str, int]:
-    """What people count a resource in, and how many whole units that is."""
-    if resource.endswith(("memory", "storage")):
-        return f"GiB of {resource}", 2**30
-    return resource, unit_scale(resource)
-
-
-def percentile(ordered: Sequence[int], percent: int) -> int:
-    """By nearest rank, so that it is a value that occurred."""
-    return ordered[max(0, math.ceil(len(ordered) * percent / 100) - 1)]
-
-
 def _figures(observer: Observer, resource: str, queue: str, fates: list[Fate]) -> Figures:
     use = borrowed = quota = 0
     for levels in series_of(observer, queue, resource):
@@ -112,14 +100,14 @@ def _figures(observer: Observer, resource: str, queue: str, fates: list[Fate]) -
             borrowed += level.borrowed * (end - begin)
             quota += level.quota * (end - begin)
     waits = sorted(fate.waited(observer.end) for fate in fates)
-    an_hour = HOUR * unit_of(resource)[1]
+    an_hour = HOUR * unit_size(resource)
     return Figures(
         queue=queue,
         workloads=len(fates),
         finished=sum(fate.finished() for fate in fates),
         never_admitted=sum(not fate.has_run() for fate in fates),
-        wait_p50_seconds=percentile(waits, 50) / SECOND if waits else None,
-        wait_p95_seconds=percentile(waits, 95) / SECOND if waits else None,
+        wait_p50_seconds=percentile_seconds(waits, 50),
+        wait_p95_seconds=percentile_seconds(waits, 95),
         utilisation=use / quota if quota else None,
         used_hours=use / an_hour,
         borrowed_hours=borrowed / an_hour,
