@@ -16,8 +16,9 @@ import aiohttp
 import msgspec
 import uvloop
 
+from tests.builders import manifest
 from tests.service.running import embedded
-from tests.streams.stories import about, applied, manifest, submit, team
+from tests.streams.stories import about, applied, submit, team
 
 QUEUES = 30
 

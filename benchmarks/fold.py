@@ -19,7 +19,8 @@ from fairlog.streams.embedded.journal import SqliteJournal
 from fairlog.streams.files import JournalFile, JournalWriter
 from fairlog.streams.recorder import Recorder
 from fairlog.streams.records import read_record
-from tests.streams.stories import about, applied, encode, manifest, submit, team
+from tests.builders import manifest
+from tests.streams.stories import about, applied, encode, submit, team
 
 QUEUES = 30
 LIVE_WORKLOADS = 1000

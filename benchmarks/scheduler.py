@@ -21,6 +21,7 @@ from fairlog.domain import decisions, events
 from fairlog.domain.pods import PodSet
 from fairlog.domain.pool import Pool
 from fairlog.domain.times import to_datetime
+from tests.builders import fair_sharing, manifest
 
 START = 1_800_000_000_000_000
 
@@ -72,14 +73,6 @@ def queue_names(load):
 
 
 def manifests(load, fair):
-    def kueue(kind, name, **spec):
-        return {
-            "apiVersion": "kueue.x-k8s.io/v1beta2",
-            "kind": kind,
-            "metadata": {"name": name},
-            "spec": spec,
-        }
-
     quota = {"name": "cpu", "nominalQuota": 20, "borrowingLimit": 100}
     common = {
         "namespaceSelector": {},
@@ -88,19 +81,12 @@ def manifests(load, fair):
         ],
         "preemption": {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"},
     }
-    objects = [kueue("ResourceFlavor", "rf")]
+    objects = [manifest("ResourceFlavor", "rf")]
     for queue, cohort in queue_names(load).items():
-        objects.append(kueue("ClusterQueue", queue, cohortName=cohort, **common))
-        objects.append(kueue("LocalQueue", queue, clusterQueue=queue))
+        objects.append(manifest("ClusterQueue", queue, cohortName=cohort, **common))
+        objects.append(manifest("LocalQueue", queue, clusterQueue=queue))
     if fair:
-        both = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
-        objects.append(
-            {
-                "apiVersion": "config.kueue.x-k8s.io/v1beta2",
-                "kind": "Configuration",
-                "fairSharing": {"preemptionStrategies": both},
-            }
-        )
+        objects.append(fair_sharing())
     return objects
 
 

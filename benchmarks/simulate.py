@@ -21,7 +21,7 @@ from pathlib import Path
 
 import yaml
 
-from fairlog.domain.manifests.kinds import CONFIG, KUEUE
+from tests.builders import fair_sharing, local_queue, manifest
 
 GPU = "nvidia.com/gpu"
 MACHINE = 8
@@ -32,13 +32,6 @@ POLICIES = {
     "lending": {"cohortName": "all"},
     "reclaim": RECLAIMING,
     "fair": RECLAIMING,
-}
-FAIR_SHARING = {
-    "apiVersion": CONFIG,
-    "kind": "Configuration",
-    "fairSharing": {
-        "preemptionStrategies": ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
-    },
 }
 
 
@@ -63,18 +56,15 @@ def quotas_for(traces, headroom):
 
 
 def manifests_for(policy, quotas):
-    def manifest(kind, name, spec):
-        return {"apiVersion": KUEUE, "kind": kind, "metadata": {"name": name}, "spec": spec}
-
-    yield manifest("ResourceFlavor", "gpu", {})
+    yield manifest("ResourceFlavor", "gpu")
     for tenant, quota in quotas.items():
         flavors = [{"name": "gpu", "resources": [{"name": GPU, "nominalQuota": quota}]}]
         groups = [{"coveredResources": [GPU], "flavors": flavors}]
         spec = {"namespaceSelector": {}, "resourceGroups": groups, **POLICIES[policy]}
-        yield manifest("ClusterQueue", tenant, spec)
-        yield manifest("LocalQueue", tenant, {"clusterQueue": tenant})
+        yield manifest("ClusterQueue", tenant, **spec)
+        yield local_queue(tenant)
     if policy == "fair":
-        yield FAIR_SHARING
+        yield fair_sharing()
 
 
 def measure(config, traces):

@@ -23,8 +23,9 @@ from fairlog.projections.views import WorkloadState
 from fairlog.service.running import COLLECTION_THRESHOLDS
 from fairlog.streams.embedded.journal import SqliteJournal
 from fairlog.streams.recorder import Recorder
+from tests.builders import manifest
 from tests.servers.redis import RedisServer
-from tests.streams.stories import about, applied, give, manifest, submit, team
+from tests.streams.stories import about, applied, give, submit, team
 
 POOL = "default"
 ENTRIES_A_SECOND = 3000

@@ -10,18 +10,9 @@ from fairlog.history.audit import Audit
 from fairlog.history.recount import Overdrawn, Recount
 from fairlog.streams.recorder import Recorder
 from fairlog.streams.records import Record
-from tests.builders import time_of
+from tests.builders import manifest, time_of
 from tests.domain.strategies import examples, histories
-from tests.streams.stories import (
-    about,
-    applied,
-    config,
-    journal_of,
-    manifest,
-    node,
-    submit,
-    team,
-)
+from tests.streams.stories import about, applied, config, journal_of, node, submit, team
 
 CPU = {"cpu": "plain"}
 ADOPTED = submit("old", cpu=10) | {

@@ -25,6 +25,7 @@ from fairlog.streams.errors import (
     Unavailable,
 )
 from fairlog.streams.records import read_heading, read_record
+from tests.builders import manifest
 from tests.servers.process import eventually
 from tests.streams.stories import (
     applied,
@@ -33,7 +34,6 @@ from tests.streams.stories import (
     encode,
     journal_of,
     lines_of,
-    manifest,
     read_all,
     reclaim,
     state_of,

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import yaml
 
+from tests.builders import cluster_queue, flavor, group, local_queue, pool_settings
 from tests.servers.process import HOST, Process, free_port
 from tests.service.running import FAIRLOG
 
@@ -20,16 +21,8 @@ PLENTY = {"cpu": 100, GPU: 100}
 
 def manifests(**spec):
     """A queue `main` with plenty of quota, and these PoolSettings."""
-    quotas = [{"name": name, "nominalQuota": amount} for name, amount in PLENTY.items()]
-    group = {"coveredResources": [*PLENTY], "flavors": [{"name": "any", "resources": quotas}]}
-    kueue = {"apiVersion": "kueue.x-k8s.io/v1beta2", "metadata": {"name": "main"}}
-    queue = {"namespaceSelector": {}, "resourceGroups": [group]}
-    return [
-        kueue | {"kind": "ResourceFlavor", "metadata": {"name": "any"}},
-        kueue | {"kind": "ClusterQueue", "spec": queue},
-        kueue | {"kind": "LocalQueue", "spec": {"clusterQueue": "main"}},
-        kueue | {"apiVersion": "fairlog/v1", "kind": "PoolSettings", "spec": spec},
-    ]
+    queue = cluster_queue(groups=[group(any=PLENTY)])
+    return [flavor("any"), queue, local_queue(), pool_settings(**spec)]
 
 
 def two_teams():

@@ -18,6 +18,7 @@ from fairlog.streams.embedded.database import FILE_NAME
 from fairlog.streams.embedded.journal import SqliteJournal
 from fairlog.streams.recorder import Recorder
 from fairlog.streams.records import Source
+from tests.builders import manifest
 from tests.streams.stories import (
     about,
     applied,
@@ -25,7 +26,6 @@ from tests.streams.stories import (
     folded,
     give,
     lines_of,
-    manifest,
     node,
     submit,
     team,

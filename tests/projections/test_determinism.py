@@ -16,8 +16,9 @@ from fairlog.projections.redis import RedisStore
 from fairlog.projections.store import Table
 from fairlog.projections.verify import compare
 from fairlog.streams.files import JournalFile
+from tests.builders import manifest
 from tests.projections.projecting import POOL, names, plain, project
-from tests.streams.stories import applied, eventful, folded, journal_of, manifest
+from tests.streams.stories import applied, eventful, folded, journal_of
 
 SAMPLE = Path(__file__).with_name("format-1")
 SEEDS = range(12)

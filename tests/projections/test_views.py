@@ -5,8 +5,9 @@ import pytest
 from fairlog.projections.store import Table
 from fairlog.projections.views import WorkloadState
 from fairlog.streams.errors import NotFound
+from tests.builders import manifest
 from tests.projections.projecting import POOL, names, plain, reader_of
-from tests.streams.stories import about, applied, config, manifest, node, submit, team
+from tests.streams.stories import about, applied, config, node, submit, team
 
 TICK = {"type": "Tick"}
 RECLAIM = [submit("a", cpu=12), submit("b", "speech", cpu=4)]

@@ -8,17 +8,9 @@ import pytest
 from fairlog.domain.decisions import WorkloadPreempted
 from fairlog.domain.pool import Pool
 from fairlog.domain.reading import read_event
+from tests.builders import FINAL_SHARE, INITIAL_SHARE, configuration, manifest
 
-STRATEGIES = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
-
-
-def kueue(kind, name, **spec):
-    return {
-        "apiVersion": "kueue.x-k8s.io/v1beta2",
-        "kind": kind,
-        "metadata": {"name": name},
-        "spec": spec,
-    }
+STRATEGIES = [FINAL_SHARE, INITIAL_SHARE]
 
 
 def random_queue(dice, name):
@@ -35,7 +27,7 @@ def random_queue(dice, name):
     }
     if preemption["reclaimWithinCohort"] != "Never" and dice.random() < 0.1:
         preemption["borrowWithinCohort"] = {"policy": "LowerPriority"}
-    return kueue(
+    return manifest(
         "ClusterQueue",
         name,
         cohortName="root",
@@ -50,22 +42,16 @@ def random_queue(dice, name):
 
 
 def random_config(dice, queues):
-    objects = [kueue("ResourceFlavor", "rf"), kueue("Cohort", "branch", parentName="root")]
+    objects = [manifest("ResourceFlavor", "rf"), manifest("Cohort", "branch", parentName="root")]
     if dice.random() < 0.7:
         objects.pop()
     for name in queues:
-        objects += [random_queue(dice, name), kueue("LocalQueue", name, clusterQueue=name)]
+        objects += [random_queue(dice, name), manifest("LocalQueue", name, clusterQueue=name)]
         if objects[1]["kind"] == "Cohort" and dice.random() < 0.5:
             objects[-2]["spec"]["cohortName"] = "branch"
     if dice.random() < 0.5:
-        fair = {"preemptionStrategies": dice.choice([STRATEGIES, STRATEGIES[:1], STRATEGIES[1:]])}
-        objects.append(
-            {
-                "apiVersion": "config.kueue.x-k8s.io/v1beta2",
-                "kind": "Configuration",
-                "fairSharing": fair,
-            }
-        )
+        strategies = dice.choice([STRATEGIES, STRATEGIES[:1], STRATEGIES[1:]])
+        objects.append(configuration(*strategies))
     return {"type": "ConfigApplied", "objects": objects}
 
 

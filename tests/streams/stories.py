@@ -14,14 +14,10 @@ from fairlog.domain.times import SECOND
 from fairlog.streams import records
 from fairlog.streams.recorder import Recorder
 from fairlog.streams.replay import Replica
+from tests.builders import manifest, pool_settings
 
 FAIRLOG = [sys.executable, "-m", "fairlog"]
 TEAMS = ("vision", "speech", "search")
-
-
-def manifest(kind, name, **spec):
-    version = "fairlog/v1" if kind == "PoolSettings" else "kueue.x-k8s.io/v1beta2"
-    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
 def team(name, cpu=4, cohort="lab", limits=None, **spec):
@@ -42,7 +38,7 @@ def applied(*objects, **keys):
 def config(stop_timeout="5m", **keys):
     """Three teams with 4 cpu each, in one cohort."""
     queues = [item for name in TEAMS for item in team(name)]
-    settings = manifest("PoolSettings", "settings", stopTimeout=stop_timeout)
+    settings = pool_settings(stop_timeout=stop_timeout)
     return applied(manifest("ResourceFlavor", "plain"), *queues, settings, **keys)
 
 

@@ -9,6 +9,7 @@ from fairlog.streams import recorder as recording
 from fairlog.streams.errors import PoolPaused
 from fairlog.streams.ledger import Ledger
 from fairlog.streams.recorder import FAULTS_TO_PAUSE, Duplicate, Recorder, Refused
+from tests.builders import manifest
 from tests.streams.stories import (
     applied,
     churn,
@@ -16,7 +17,6 @@ from tests.streams.stories import (
     folded,
     give,
     journal_of,
-    manifest,
     reclaim,
     state_of,
     submit,
