@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from fairlog.domain.explain.barriers import Barrier, Barriers, immune
 from fairlog.domain.explain.finding import Finding
-from fairlog.domain.explain.flavors import HOPELESS, Survey
+from fairlog.domain.explain.flavors import HOPELESS, Survey, Way
 from fairlog.domain.explain.occupants import in_the_way
-from fairlog.domain.explain.room import has_room_now
+from fairlog.domain.explain.quota import quota_finding
+from fairlog.domain.explain.room import has_room_now, room_finding
 from fairlog.domain.explain.scene import Scene
 from fairlog.domain.explain.words import amounts_of, instant, listed
 from fairlog.domain.explanation import Blocker, Cause
@@ -33,11 +34,31 @@ class Inquiry:
         self.plan = scene.viable_plan()
         if self.plan and scene.pinned and not self._only_stops_are_missing(self.plan):
             self.plan = None  # It reserves its node, but finds nobody there to preempt.
-
-    @cached_property
-    def obstacle(self) -> Finding | None:
+        self.obstacle = None if self.plan else self.survey.obstacle()
         """What would keep it out even if it were first in line."""
-        return None if self.plan else self.survey.obstacle()
+        if self.way and self.obstacle and self.obstacle.cause in HOPELESS:
+            self._go_by_the_planner(self.obstacle, self.way)
+
+    def _go_by_the_planner(self, obstacle: Finding, way: Way) -> None:
+        """A mix of flavors fits, but choosing for one pod set after another does not find it."""
+        scene, state = self.scene, self.scene.state
+        admitted = [w.footprint for queue in state.queues.values() for w in queue.admitted()]
+        with gone([*admitted, *scene.kept_for.values()]):
+            idle = scene.viable_plan()
+        if idle and not idle.victims:
+            self.way = Way(idle.demand, gangs_of(scene.workload.request, idle.assignment))
+            self.obstacle = (
+                quota_finding(self.way.demand)
+                or room_finding(state, self.way.gangs)
+                or replace(obstacle, cause=Cause.INSUFFICIENT_QUOTA)
+            )
+            return
+        mix = listed(f"{gang.pods.name} on {listed(gang.flavors)}" for gang in way.gangs)
+        message = (
+            f"{obstacle.message}. Its pod sets choose flavors one after another; "
+            f"it would fit with node selectors that put {mix}"
+        )
+        self.way, self.obstacle = None, replace(obstacle, message=message)
 
     @cached_property
     def occupants(self) -> list[Workload]:

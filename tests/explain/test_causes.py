@@ -335,6 +335,37 @@ def test_each_flavor_has_its_own_reason_and_the_nearest_is_the_main_one():
     assert [blocker.workload for blocker in told.blockers] == ["default/old"]
 
 
+MIXES = {
+    "one that is never chosen": (
+        {"a": 4, "b": 1},
+        [1, 1, 3],
+        [],
+        (Cause.EXCEEDS_QUOTA, False, []),
+        "it would fit with node selectors that put s0 on a, s1 on b and s2 on a",
+    ),
+    "one that is chosen only in an idle pool": (
+        {"a": 5, "b": 4, "c": 2},
+        [3, 1, 4],
+        [submitted("x", cpu=2)],
+        (Cause.INSUFFICIENT_QUOTA, True, ["default/x"]),
+        "needs 4 cpu of a; 3 are available",
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("quotas", "cpus", "before", "expected", "sentence"), MIXES.values(), ids=MIXES
+)
+def test_a_mix_of_flavors_counts_only_if_the_scheduler_finds_it(
+    quotas, cpus, before, expected, sentence
+):
+    sets = [b.pod_set(f"s{place}", cpu) for place, cpu in enumerate(cpus)]
+    queue = cluster_queue(groups=[b.group(**quotas)])
+    told = explain(b.pool_after(configured(queue), *before, submitted("w", pod_sets=sets)), KEY)
+    assert (told.reason, told.can_ever_fit, [each.workload for each in told.blockers]) == expected
+    assert sentence in told.message
+
+
 def lender(*others, **options):
     """`main` has 2, `b` has 2, and `b` uses all 4."""
     return [

@@ -35,6 +35,7 @@ def test_all_who_wait_get_a_specific_reason_and_a_suggested_change_admits_them(h
         assert Cause(told.reason) is not Cause.FITS, told
         if told.reason in (Cause.INSUFFICIENT_QUOTA, Cause.INSUFFICIENT_ROOM):
             assert told.can_ever_fit and told.blockers and told.why_no_preemption, told
+        assert not (told.reason in HOPELESS and told.can_ever_fit), told
         if told.can_ever_fit is False:
             assert told.reason in {*HOPELESS, Cause.CLUSTER_QUEUE_STOPPED}, told
         assert told.suggestion is None or admits(pool, key, told.suggestion), told
