@@ -12,6 +12,7 @@ from fairlog.cli.kafka_options import with_kafka
 from fairlog.cli.options import DEFAULT_URL, Format, Output, Token, Url
 from fairlog.cli.output import print_data, say
 from fairlog.cli.progress import progress
+from fairlog.cli.sentences import counted
 from fairlog.domain.errors import FairlogError, quoted
 from fairlog.domain.events import DEFAULT_POOL
 from fairlog.domain.pool import POLICY_VERSION
@@ -189,13 +190,12 @@ async def _audit_service(auditor: Audit, url: str, token: str | None, only: str 
 
 
 def _print(summary: Summary) -> None:
+    entries = counted(summary.entries, "entry", "entries")
+    admissions = counted(summary.admissions_recounted, "admission")
     lines = [
         ("chain", f"intact from seq 1 to {summary.seq}"),
-        (
-            "decided again",
-            f"{summary.entries:,} entries, {summary.decisions:,} decisions, all equal",
-        ),
-        ("recounted", f"{summary.admissions_recounted:,} admissions, all within their limits"),
+        ("decided again", f"{entries}, {counted(summary.decisions, 'decision')}, all equal"),
+        ("recounted", f"{admissions}, all within their limits"),
     ]
     for policy, count in summary.unverified_by_policy.items():
         why = f"decided by policy version {policy}; this release has version {POLICY_VERSION}"

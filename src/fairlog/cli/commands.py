@@ -62,4 +62,15 @@ SECTIONS: dict[str, dict[str, Entry]] = {
     },
 }
 
+ELSEWHERE = {
+    "create": "use `fairlog apply -f` or `fairlog submit`",
+    "describe": "use `fairlog explain WORKLOAD`, or `fairlog get KIND NAME -o yaml`",
+    "help": "use `fairlog --help`, or `fairlog COMMAND --help`",
+    "list": "use `fairlog get`",
+    "logs": "a pod's output is in a file on its node, under the worker's --log-dir",
+    "status": "use `fairlog get`, or `fairlog explain WORKLOAD`",
+    "version": "use `fairlog --version`",
+}
+"""What users of kubectl try, and where to send them."""
+
 COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}

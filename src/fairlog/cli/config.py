@@ -1,6 +1,8 @@
 """`fairlog apply` and `fairlog delete`."""
 
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -68,6 +70,17 @@ def apply(
     decisions = [decision for receipt in receipts for decision in receipt.decisions]
     receipt = Receipt(id=receipts[-1].id, seq=receipts[-1].seq, decisions=decisions)
     show(receipt, (f"{target} applied" for target in _listed(found)), output, dry_run=dry_run)
+    if not dry_run:
+        _warn_of_inactive(client, {t.name for t in _listed(found) if t.kind == "ClusterQueue"})
+
+
+def _warn_of_inactive(client: Client, names: set[str]) -> None:
+    """A queue whose flavor is in another file is accepted, and would admit nothing."""
+    sys.stdout.flush()
+    with suppress(FairlogError):  # it was applied, whatever has become of the views
+        for queue in client.queues().items if names else ():
+            if queue.name in names and not queue.active:
+                warn(f"ClusterQueue {queue.name} admits nothing: {queue.inactive_reason}")
 
 
 @with_client

@@ -10,7 +10,7 @@ import typer
 
 from fairlog.cli import exits
 from fairlog.cli.options import Format, Namespace, Output
-from fairlog.cli.output import print_data, print_item, say
+from fairlog.cli.output import note, print_data, print_item, say
 from fairlog.cli.sending import Timeout, Workloads, with_client
 from fairlog.cli.sentences import sentence
 from fairlog.client.blocking import Client
@@ -115,6 +115,9 @@ def await_workloads(
             state = f"ended: {status.outcome}" if status.outcome else "is admitted"
             reason = f" ({status.reason})" if status.reason else ""
             say(f"workload {status.namespace}/{status.name} {state}{reason}")
+            if status.outcome == "Failed":
+                sys.stdout.flush()
+                note(f"to see why: fairlog explain {status.namespace}/{status.name}")
     if output is not Format.TABLE:
         print_data(reached, output)
     return all(status.outcome in (None, "Succeeded") for status in reached)

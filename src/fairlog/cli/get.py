@@ -4,23 +4,26 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+from msgspec.structs import replace
 
 from fairlog.api import routes
 from fairlog.cli import tables
 from fairlog.cli.options import Format, Output
 from fairlog.cli.output import note, print_data, print_item
 from fairlog.cli.sending import with_client
-from fairlog.client.blocking import Client
+from fairlog.cli.tables import Manifest
+from fairlog.client.blocking import Client, fetch
 from fairlog.client.names import split_name
 from fairlog.domain.errors import quoted
 from fairlog.domain.events import DEFAULT_NAMESPACE
-from fairlog.projections.views import Page, WorkloadState
+from fairlog.projections.views import Page, WorkloadState, WorkloadView
 from fairlog.streams.errors import NotFound
 
 KINDS = {
     "queues": ("queue", "clusterqueues", "clusterqueue", "cq"),
     "cohorts": ("cohort", "tree"),
     "workloads": ("workload", "wl", "jobs", "job"),
+    "localqueues": ("localqueue", "lq"),
     "nodes": ("node", "no"),
     "pools": ("pool",),
     "manifests": ("manifest", "config"),
@@ -37,11 +40,15 @@ def get(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Only this one.")] = None,
     namespace: Annotated[
         str | None,
-        typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace's workloads."),
+        typer.Option("--namespace", "-n", metavar="NAME", help="Only what is in this namespace."),
     ] = None,
     all_namespaces: Annotated[
         bool, typer.Option("--all-namespaces", "-A", help="Ignore -n and its variable.")
     ] = False,
+    queue: Annotated[
+        str | None,
+        typer.Option("--queue", "-q", metavar="NAME", help="Only this LocalQueue's workloads."),
+    ] = None,
     cluster_queue: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this ClusterQueue's workloads.")
     ] = None,
@@ -72,10 +79,14 @@ def get(
     kind, name = _kind(kind), name or rest or None
     found: Any
     items: list[Any]
+    scope = None if all_namespaces else namespace
     if kind == "manifests":
         _print_manifests(client, name, output)
         return
-    if kind == "pools":
+    if kind == "localqueues":
+        found = _as_list(_local_queues(client, name, scope))
+        items = found["items"]
+    elif kind == "pools":
         items = [pool for pool in client.pools() if name in (None, pool.name)]
         if name and not items:
             raise NotFound(f"there is no pool {quoted(name)}")
@@ -84,13 +95,13 @@ def get(
         found = _one(client, kind, name, namespace)
         items = [found]
     else:
-        scope = None if all_namespaces else namespace
         listings: dict[str, Callable[[], Page[Any]]] = {
             "queues": client.queues,
             "cohorts": client.cohorts,
             "nodes": client.nodes,
-            "workloads": lambda: client.workloads(
-                namespace=scope, queue=cluster_queue, state=state, node=node
+            "workloads": lambda: _submitted_to(
+                queue,
+                client.workloads(namespace=scope, queue=cluster_queue, state=state, node=node),
             ),
         }
         found = listings[kind]()
@@ -111,24 +122,51 @@ def _kind(word: str) -> str:
     for kind, others in KINDS.items():
         if word.lower() in (kind, *others):
             return kind
-    raise typer.BadParameter(f"{quoted(word)} is none of {', '.join(KINDS)}")
+    kinds = ", ".join(KINDS)
+    raise typer.BadParameter(f"{quoted(word)} is none of {kinds}; the last has all other kinds")
+
+
+def _submitted_to(queue: str | None, page: Page[WorkloadView]) -> Page[WorkloadView]:
+    if queue is None:
+        return page
+    items = [workload for workload in page.items if workload.queue == queue]
+    return replace(page, items=items, total=len(items))
+
+
+def _local_queues(client: Client, name: str | None, namespace: str | None) -> list[Manifest]:
+    if name and "/" in name:
+        namespace, name = split_name(name, DEFAULT_NAMESPACE)
+    found = [
+        manifest
+        for manifest in fetch(client, routes.MANIFESTS).objects
+        if manifest["kind"] == "LocalQueue"
+        and name in (None, manifest["metadata"]["name"])
+        and namespace in (None, tables.namespace_of(manifest))
+    ]
+    if name and not found:
+        raise NotFound(f"pool {client.pool} has no LocalQueue {quoted(name)}")
+    return found
+
+
+def _as_list(objects: list[Manifest]) -> Manifest:
+    return {"apiVersion": "v1", "kind": "List", "items": objects}
 
 
 def _one(client: Client, kind: str, name: str, namespace: str | None) -> Any:
     if kind == "workloads":
         return client.workload("/".join(split_name(name, namespace or DEFAULT_NAMESPACE))).item
     route = {"queues": routes.QUEUE, "cohorts": routes.COHORT, "nodes": routes.NODE}[kind]
-    return client.fetch(route, name=name).item
+    return fetch(client, route, name=name).item
 
 
 def _print_manifests(client: Client, name: str | None, output: Format) -> None:
     """In a form that `apply -f` takes."""
-    objects = client.fetch(routes.MANIFESTS).objects
+    objects = fetch(client, routes.MANIFESTS).objects
     objects = [o for o in objects if name in (None, (o.get("metadata") or {}).get("name"))]
     if name and not objects:
         raise NotFound(f"pool {client.pool} has no manifest named {quoted(name)}")
     if output is Format.JSON:
-        print_data({"apiVersion": "v1", "kind": "List", "items": objects}, output)
+        print_data(_as_list(objects), output)
         return
     for manifest in objects:
         print_item(manifest, Format.YAML)

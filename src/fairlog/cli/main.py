@@ -11,9 +11,11 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from fairlog import __version__
 from fairlog.cli import exits
-from fairlog.cli.commands import AFTER_DASHES, COMMANDS, SECTIONS
+from fairlog.cli.commands import AFTER_DASHES, COMMANDS, ELSEWHERE, SECTIONS
 from fairlog.cli.text import printable
 from fairlog.domain.errors import FairlogError
+
+_LEADING_OPTIONS = ("--url", "--pool", "--token", "--request-timeout", "--namespace", "-n")
 
 
 class LazyGroup(TyperGroup):
@@ -27,7 +29,18 @@ class LazyGroup(TyperGroup):
         for name, entry in COMMANDS.items():
             self.add_command(TyperCommand(name, help=entry.summary))
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """As in kubectl, the options that say where to go may also stand before the command."""
+        end = 0
+        while end < len(args) and args[end].partition("=")[0] in _LEADING_OPTIONS:
+            end += 1 if "=" in args[end] else 2
+        if 0 < end < len(args):
+            args = [args[end], *args[:end], *args[end + 1 :]]
+        return super().parse_args(ctx, args)
+
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        if args[0] in ELSEWHERE and not ctx.resilient_parsing:
+            ctx.fail(f"No such command '{args[0]}': {ELSEWHERE[args[0]]}.")
         name, _, rest = super().resolve_command(ctx, args)
         # The parser drops `--`, and `submit` must know which words came after it.
         ctx.meta[AFTER_DASHES] = rest[rest.index("--") + 1 :] if "--" in rest else []
@@ -49,6 +62,9 @@ class LazyGroup(TyperGroup):
             # Python flushes once more as it exits, and would complain of the same pipe.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(exits.BROKEN_PIPE) from None
+        except typer.BadParameter as error:
+            error.message = error.message.removeprefix("Value error, ")  # pydantic's
+            raise
         except FairlogError as error:
             _fail(str(error), exits.status_for(error))
         except OSError as error:
@@ -69,7 +85,9 @@ def load(name: str) -> Any:
     if isinstance(target, typer.Typer):
         holder.add_typer(target, name=name)
     else:
-        holder.command(name)(target)
+        # Or a negative priority would be taken for an option.
+        settings = {"ignore_unknown_options": name == "set-priority"}
+        holder.command(name, context_settings=settings)(target)
     command = typer.main.get_group(holder).commands[name]
     _finish(command)
     return command

@@ -18,7 +18,14 @@ from fairlog.projections.views import WorkloadState
 
 POLL_SECONDS = 0.25
 
-Nodes = Annotated[list[str], typer.Argument(metavar="NODE...", help="Names of nodes.")]
+Nodes = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="NODE...",
+        help="NAME or node/NAME.",
+        callback=lambda names: [name.removeprefix("node/") for name in names],
+    ),
+]
 
 
 @with_client

@@ -13,7 +13,7 @@ from fairlog.cli.sending import with_client
 from fairlog.cli.sentences import counted
 from fairlog.client.blocking import Client
 from fairlog.client.errors import Rejected
-from fairlog.client.results import Receipt
+from fairlog.client.results import Receipt, checked
 from fairlog.domain.errors import Code, FairlogError
 from fairlog.domain.limits import MAX_EVENT_BYTES
 from fairlog.streams.lines import open_input, read_lines
@@ -40,6 +40,9 @@ def publish(
       fairlog publish events.jsonl
       echo '{"type": "Tick"}' | fairlog publish - -o json
     """
+    if file.suffix.lower() in (".yaml", ".yml"):
+        # Each of its lines would be rejected, and stay in the journal for good.
+        raise typer.BadParameter("events are JSON Lines; for YAML use `apply -f` or `submit -f`")
     sent = decisions = repeated = rejected = 0
     with open_input(file) as stream:
         for number, line in read_lines(stream, MAX_EVENT_BYTES):
@@ -74,4 +77,4 @@ def _send(client: Client, line: bytes, output: Format) -> Receipt:
     if output is not Format.TABLE:
         print_item(receipt, output)
         sys.stdout.flush()
-    return receipt.checked()
+    return checked(receipt)

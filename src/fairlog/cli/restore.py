@@ -9,8 +9,9 @@ from typing import IO, Annotated
 import typer
 
 from fairlog.cli.kafka_options import with_kafka
-from fairlog.cli.output import say
+from fairlog.cli.output import note, say
 from fairlog.cli.progress import progress
+from fairlog.cli.sentences import counted
 from fairlog.cli.servers import DEFAULT_DATA
 from fairlog.domain.errors import quoted
 from fairlog.domain.names import is_name
@@ -60,7 +61,9 @@ def restore(
             _store(kafka, data or DEFAULT_DATA, list(heads), (line[:-1] for line in verified))
         )
     for pool, (seq, digest) in sorted(heads.items()):
-        say(f"pool {pool}: restored {seq:,} entries, head {digest}")
+        say(f"pool {pool}: restored {counted(seq, 'entry', 'entries')}, head {digest}")
+    if not (kafka or data):
+        note(f"`fairlog up` here will find them, in {DEFAULT_DATA}")
 
 
 def _verify(path: Path, heads: Heads, verified: IO[bytes]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from fairlog.cli.output import print_table
 from fairlog.cli.sentences import node_names
+from fairlog.domain.events import DEFAULT_NAMESPACE
 from fairlog.domain.quantity import format_amount, parse_amount
 from fairlog.projections.views import (
     CohortView,
@@ -20,6 +21,8 @@ from fairlog.projections.views import (
     WorkloadView,
 )
 
+Manifest = dict[str, Any]
+
 _MEMBER_COLUMNS = ["pending", "running", "share", "used/quota", "borrowed", "status"]
 _AGE_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
@@ -27,6 +30,18 @@ _AGE_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 def print_queues(queues: Sequence[QueueView]) -> None:
     rows = ([queue.name, queue.parent, *_member_cells(queue)] for queue in queues)
     print_table(["name", "cohort", *_MEMBER_COLUMNS], rows)
+
+
+def print_local_queues(manifests: Sequence[Manifest]) -> None:
+    rows = (
+        [namespace_of(each), each["metadata"]["name"], each["spec"]["clusterQueue"]]
+        for each in manifests
+    )
+    print_table(["namespace", "name", "clusterqueue"], rows)
+
+
+def namespace_of(manifest: Manifest) -> str:
+    return manifest["metadata"].get("namespace") or DEFAULT_NAMESPACE
 
 
 def print_tree(
@@ -163,6 +178,7 @@ def print_pools(pools: Sequence[PoolView]) -> None:
 
 PRINTERS: dict[str, Callable[[Sequence[Any]], None]] = {
     "queues": print_queues,
+    "localqueues": print_local_queues,
     "workloads": print_workloads,
     "nodes": print_nodes,
     "pools": print_pools,

@@ -88,7 +88,7 @@ def set_priority(
 
     Examples:
       fairlog set-priority vision/train-1 1000
-      fairlog set-priority vision/sweep-1 -- -10
+      fairlog set-priority vision/sweep-1 -10
     """
     done, event = f"has priority {priority}", events.PriorityChanged
     send_about(client, [workload], namespace, output, done, event, priority=priority)

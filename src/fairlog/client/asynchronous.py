@@ -13,7 +13,14 @@ from fairlog.client.groups import GroupReader
 from fairlog.client.http import HttpTransport
 from fairlog.client.names import checked_name, split_name
 from fairlog.client.outgoing import AnyEvent, Source, prepare, read_sources
-from fairlog.client.results import Receipt, Status, read_decisions, submitted_status
+from fairlog.client.results import (
+    Receipt,
+    Status,
+    advanced,
+    checked,
+    read_decisions,
+    submitted_status,
+)
 from fairlog.client.submission import WorkloadSpec, submission
 from fairlog.client.transport import Transport
 from fairlog.domain.decisions import Decision
@@ -86,11 +93,11 @@ class AsyncClient:
             # The first answer may be what was lost, so the caller still needs its decisions.
             async for batch in self._transport.journal(outgoing.pool, receipt.seq - 1, receipt.seq):
                 receipt.decisions += [d for data in batch for d in read_record(data).decisions]
-        return receipt.checked() if check else receipt
+        return checked(receipt) if check else receipt
 
     async def dry_run(self, event: AnyEvent) -> Receipt:
         """What `publish` would decide straight after the entry `seq`. Nothing is changed."""
-        return (await self._transport.dry_run(prepare(event, self._given_pool))).checked()
+        return checked(await self._transport.dry_run(prepare(event, self._given_pool)))
 
     async def apply(self, *sources: Source) -> list[Decision]:
         """Create or replace manifests, given as files, folders or dictionaries."""
@@ -130,7 +137,7 @@ class AsyncClient:
         try:
             async with asyncio.timeout(timeout), aclosing(self.decisions(after=status.seq)) as news:
                 while not _GOALS[until](status):
-                    status = status.after(await anext(news))
+                    status = advanced(status, await anext(news))
         except TimeoutError:
             message = f"timed out before {status.namespace}/{status.name} was {until}"
             raise WaitTimedOut(message) from None
@@ -182,7 +189,7 @@ class AsyncClient:
                     yield data
 
     async def pools(self) -> list[views.PoolView]:
-        pools: list[views.PoolView] = await self.fetch(routes.POOLS)
+        pools: list[views.PoolView] = await self._http.fetch(routes.POOLS)
         return pools
 
     async def queues(self) -> Page[views.QueueView]:
@@ -208,16 +215,10 @@ class AsyncClient:
 
     async def workload(self, name: str) -> views.One[views.WorkloadView]:
         namespace, name = self._locate(name)
-        found: views.One[views.WorkloadView] = await self.fetch(
+        found: views.One[views.WorkloadView] = await self._http.fetch(
             routes.WORKLOAD, namespace=namespace, name=name
         )
         return found
-
-    async def fetch(
-        self, /, route: routes.Route, query: wire.Query | None = None, **parts: str
-    ) -> Any:
-        """The answer of any other route of the HTTP API. For fairlog's own programs."""
-        return await self._http.fetch(route, query, **parts)
 
     def _locate(self, workload: Workload) -> tuple[str, str]:
         """A workload's namespace and name."""
@@ -230,3 +231,10 @@ class AsyncClient:
         if not isinstance(self._transport, HttpTransport):
             raise FairlogError("views are served by the HTTP API; use a client with a URL")
         return self._transport
+
+
+async def fetch(
+    client: AsyncClient, /, route: routes.Route, query: wire.Query | None = None, **parts: str
+) -> Any:
+    """The answer of any route. It is for fairlog's own programs, and so no method."""
+    return await client._http.fetch(route, query, **parts)

@@ -7,7 +7,7 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-from fairlog.client import DEFAULT_TIMEOUT_SECONDS, DEFAULT_URL
+from fairlog.client import DEFAULT_TIMEOUT_SECONDS, DEFAULT_URL, asynchronous
 from fairlog.client.asynchronous import AsyncClient
 from fairlog.domain.errors import FairlogError
 from fairlog.domain.events import DEFAULT_NAMESPACE
@@ -98,7 +98,6 @@ class Client:
     nodes = _waiting(AsyncClient.nodes)
     workloads = _waiting(AsyncClient.workloads)
     workload = _waiting(AsyncClient.workload)
-    fetch = _waiting(AsyncClient.fetch)
 
     def __enter__(self) -> Self:
         return self
@@ -131,3 +130,6 @@ class Client:
             return future.result()
         finally:
             future.cancel()  # on Ctrl-C
+
+
+fetch = _waiting(asynchronous.fetch)

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Unpack
 
 from fairlog.client.outgoing import AnyEvent, Source, encode, read_sources
-from fairlog.client.results import Receipt
+from fairlog.client.results import Receipt, checked
 from fairlog.client.submission import WorkloadSpec, submission
 from fairlog.domain.decisions import Decision
 from fairlog.domain.events import DEFAULT_NAMESPACE, DEFAULT_POOL
@@ -44,4 +44,4 @@ class Scheduler:
 
     def _checked(self, event: AnyEvent) -> list[Decision]:
         decisions = self.handle(event)
-        return Receipt(seq=self._pool.seq, decisions=decisions).checked().decisions
+        return checked(Receipt(seq=self._pool.seq, decisions=decisions)).decisions

@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from fairlog.client.errors import OutcomeUnknown
 from fairlog.client.outgoing import Outgoing, encode
-from fairlog.client.results import Receipt, Status, read_decisions
+from fairlog.client.results import Receipt, Status, advanced, read_decisions
 from fairlog.client.retry import Patience
 from fairlog.client.transport import Delivery, Feed, Transport
 from fairlog.domain.decisions import WorkloadDecision
@@ -161,7 +161,7 @@ class KafkaTransport(Transport):
                 ):
                     if status is None or status.uid != about.uid:
                         status = Status(name=name, namespace=namespace, uid=about.uid, seq=0)
-                    status = status.after(about)
+                    status = advanced(status, about)
         if status is None:
             raise NotFound(f"pool {self._pool} has no workload {namespace}/{name}")
         return status

@@ -1,7 +1,6 @@
 """What a client hands back."""
 
 from collections.abc import Iterable
-from typing import Self
 
 import msgspec
 
@@ -42,12 +41,13 @@ class Receipt(msgspec.Struct, kw_only=True):
     decisions: list[Decision]
     duplicate: bool = False
 
-    def checked(self) -> Self:
-        """Raise `Rejected` if the event was."""
-        for decision in self.decisions:
-            if isinstance(decision, d.EventRejected):
-                raise Rejected(decision.code, decision.message)
-        return self
+
+def checked(receipt: Receipt) -> Receipt:
+    """Raise `Rejected` if the event was."""
+    for decision in receipt.decisions:
+        if isinstance(decision, d.EventRejected):
+            raise Rejected(decision.code, decision.message)
+    return receipt
 
 
 class Status(msgspec.Struct, frozen=True, kw_only=True):
@@ -65,20 +65,21 @@ class Status(msgspec.Struct, frozen=True, kw_only=True):
     reason: str | None = None
     """Why it ended, if the scheduler ended it."""
 
-    def after(self, decision: Decision) -> "Status":
-        """The status once `decision`, about whatever, has been made."""
-        if not isinstance(decision, d.WorkloadDecision) or decision.uid != self.uid:
-            return self
-        changes: dict[str, object] = {}
-        match decision:
-            case d.WorkloadAdmitted() | d.QuotaReserved():
-                running = isinstance(decision, d.WorkloadAdmitted)
-                changes = {"admission": decision.admission, "running": running}
-            case d.StopOrder() | d.WorkloadQueued() | d.WorkloadDeferred() | d.WorkloadSuspended():
-                changes = {"running": False}
-            case d.WorkloadEnded():
-                changes = {"running": False, "outcome": decision.outcome, "reason": decision.reason}
-        return msgspec.structs.replace(self, seq=decision.seq, **changes)
+
+def advanced(status: Status, decision: Decision) -> Status:
+    """The status once `decision`, about whatever, has been made."""
+    if not isinstance(decision, d.WorkloadDecision) or decision.uid != status.uid:
+        return status
+    changes: dict[str, object] = {}
+    match decision:
+        case d.WorkloadAdmitted() | d.QuotaReserved():
+            running = isinstance(decision, d.WorkloadAdmitted)
+            changes = {"admission": decision.admission, "running": running}
+        case d.StopOrder() | d.WorkloadQueued() | d.WorkloadDeferred() | d.WorkloadSuspended():
+            changes = {"running": False}
+        case d.WorkloadEnded():
+            changes = {"running": False, "outcome": decision.outcome, "reason": decision.reason}
+    return msgspec.structs.replace(status, seq=decision.seq, **changes)
 
 
 def submitted_status(name: str, namespace: str, receipt: Receipt) -> Status:
@@ -91,5 +92,5 @@ def submitted_status(name: str, namespace: str, receipt: Receipt) -> Status:
     )
     status = Status(name=name, namespace=namespace, uid=uid, seq=receipt.seq)
     for decision in receipt.decisions:
-        status = status.after(decision)
+        status = advanced(status, decision)
     return status

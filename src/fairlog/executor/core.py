@@ -8,11 +8,12 @@ from contextlib import suppress
 from hashlib import sha256
 
 from fairlog.api import leases, routes
-from fairlog.client.asynchronous import AsyncClient
+from fairlog.client.asynchronous import AsyncClient, fetch
+from fairlog.client.results import checked
 from fairlog.domain.errors import FairlogError
 from fairlog.domain.events import NodeRegistered, NodeRemoved, WorkloadStopped
 from fairlog.executor.lease import Lease
-from fairlog.executor.machine import Machine
+from fairlog.executor.machine import Machine, offered
 from fairlog.executor.runner import Runner
 from fairlog.executor.share import Share
 from fairlog.executor.shares import Shares
@@ -133,7 +134,7 @@ class Executor:
         beat: leases.Heartbeat | None = None
         try:
             async with asyncio.timeout(max(RETRY_SECONDS, 2 * self._interval)):
-                beat = await self._site.client.fetch(routes.HEARTBEAT, query, name=self._node)
+                beat = await fetch(self._site.client, routes.HEARTBEAT, query, name=self._node)
             self._answered = True
         except TimeoutError:
             self._note_trouble("the service does not answer heartbeats; trying again")
@@ -170,9 +171,9 @@ class Executor:
         }
         self._own_labels.add(label)
         self._stop_following()
-        event = NodeRegistered(name=self._node, allocatable=machine.resources, labels=labels)
-        receipt = (await self._site.publish(event)).checked()
-        offer = ", ".join(f"{name}={amount}" for name, amount in machine.resources.items())
+        event = NodeRegistered(name=self._node, allocatable=offered(machine), labels=labels)
+        receipt = checked(await self._site.publish(event))
+        offer = ", ".join(f"{name}={amount}" for name, amount in offered(machine).items())
         log.info("registered the node %s with %s", self._node, offer)
         self._registration, self._registered_at = label, Lease.now()
         self._registered_seq = self._shares.seq = receipt.seq

@@ -43,9 +43,9 @@ class Machine:
         if GPU in self.allocatable:
             raise FairlogError(f"{GPU} is counted from the GPU devices; list those instead")
 
-    @property
-    def resources(self) -> dict[str, Quantity]:
-        return {**self.allocatable, GPU: len(self.gpus)} if self.gpus else {**self.allocatable}
+
+def offered(machine: Machine) -> dict[str, Quantity]:
+    return {**machine.allocatable, **({GPU: len(machine.gpus)} if machine.gpus else {})}
 
 
 def host_as_node_name() -> str:
