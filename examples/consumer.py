@@ -6,15 +6,18 @@ python examples/consumer.py [HOST:PORT [PREFIX]]
 import asyncio
 import json
 import sys
+import uuid
 from contextlib import suppress
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
+ORDERS_TO_STOP = ("WorkloadPreempted", "WorkloadEvicted", "WorkloadWithdrawn")
+
 
 def stopped(order):
-    """`uid` and `admission` keep a late answer from stopping a later run."""
+    """`uid` and `admission` keep a late or repeated answer from stopping a later run."""
     keys = {key: order[key] for key in ("name", "namespace", "uid", "admission")}
-    return {"type": "WorkloadStopped", "id": f"stopped-{order['id']}", **keys}
+    return {"type": "WorkloadStopped", "id": str(uuid.uuid4()), **keys}
 
 
 async def main(servers="127.0.0.1:9092", prefix="fairlog"):
@@ -31,7 +34,7 @@ async def main(servers="127.0.0.1:9092", prefix="fairlog"):
         async for record in consumer:
             decision = json.loads(record.value)
             print(decision["type"], decision.get("name") or decision.get("message"), flush=True)
-            if decision["type"] in ("WorkloadPreempted", "WorkloadEvicted"):
+            if decision["type"] in ORDERS_TO_STOP:
                 # A real executor stops the pods first.
                 answer = json.dumps(stopped(decision)).encode()
                 await producer.send_and_wait(f"{prefix}.workloads", answer, key=record.key)

@@ -68,6 +68,7 @@ async def consumer(settings: KafkaSettings, **options: Any) -> AsyncIterator[AIO
         "request_timeout_ms": 10_000,
     }
     client = AIOKafkaConsumer(**settings.client_options(), **defaults | options)
+    internals.keep_bootstrapping(client, settings.client_options())
     try:
         async with talking(settings):
             await client.start()
@@ -88,6 +89,7 @@ async def producer(settings: KafkaSettings, **options: Any) -> AsyncIterator[AIO
         request_timeout_ms=10_000,
         **options,
     )
+    internals.keep_bootstrapping(client, settings.client_options())
     try:
         async with talking(settings):
             await client.start()

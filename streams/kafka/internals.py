@@ -32,6 +32,33 @@ _STOP_SECONDS = 2
 _FAUST_LOG = logging.getLogger("faust")
 
 
+def keep_bootstrapping(
+    user: AIOKafkaConsumer | AIOKafkaProducer, options: Mapping[str, Any]
+) -> None:
+    """Go back to the bootstrap servers when no known broker answers.
+
+    A client that last looked while a cluster was starting knows only the first broker to come
+    up. aiokafka would wait for that one alone, if it then failed.
+    """
+    client = user.client if isinstance(user, AIOKafkaProducer) else user._client
+    update = client._metadata_update
+
+    async def update_or_bootstrap(cluster: Any, topics: Any) -> bool:
+        if await update(cluster, topics):
+            return True
+        scout = AIOKafkaClient(**options, request_timeout_ms=client._request_timeout_ms)
+        try:
+            await scout.bootstrap()
+        except errors.KafkaError:
+            return False
+        finally:
+            await _disconnect(scout)
+        client.cluster._brokers = client.cluster._brokers | scout.cluster._brokers
+        return bool(await update(cluster, topics))
+
+    client._metadata_update = update_or_bootstrap
+
+
 async def abandon_producer(producer: AIOKafkaProducer) -> None:
     """Close at once, and never send again. `stop()` would retry for as long as Kafka is down."""
 
@@ -216,7 +243,7 @@ def new_app(
 def _group_consumer(app: Any, client: Mapping[str, Any]) -> AIOKafkaConsumer:
     """Faust has no setting for the isolation level, or for how long a fetch waits."""
     conf = app.conf
-    return AIOKafkaConsumer(
+    consumer = AIOKafkaConsumer(
         **client,
         group_id=conf.id,
         partition_assignment_strategy=[app.assignor],
@@ -232,6 +259,8 @@ def _group_consumer(app: Any, client: Mapping[str, Any]) -> AIOKafkaConsumer:
         # A partition that is halted fetches nothing, and that is no reason to leave the group.
         max_poll_interval_ms=2**31 - 1,
     )
+    keep_bootstrapping(consumer, client)
+    return consumer
 
 
 async def check_group(app: "faust.App") -> None:

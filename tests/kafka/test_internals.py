@@ -16,7 +16,7 @@ from fairlog.streams.kafka.processor import Processor
 from fairlog.streams.kafka.wire import Message
 from tests.kafka.conftest import PARTITIONS, processing
 from tests.servers.deployment import everything, records_of
-from tests.servers.process import eventually
+from tests.servers.process import eventually, free_port
 
 HOME = wire.partition_of("default", PARTITIONS)
 TICK = Message(b"default", b'{"type":"Tick"}', [])
@@ -49,6 +49,16 @@ async def test_offsets_of_several_topics_are_found_without_a_retry(settings):
         reader = reading.Reader(settings, consumer)
         ends = await reader.ends(reader.place(role, 0) for role in wire.INPUTS)
     assert list(ends.values()) == [0, 0, 0]
+
+
+async def test_a_client_that_knows_only_a_dead_broker_finds_the_others(settings):
+    await topics.prepare(settings)
+    async with connection.producer(settings) as producer, asyncio.timeout(60):
+        client = producer.client
+        [known] = client.cluster.brokers()
+        client.cluster._brokers = {99: known._replace(nodeId=99, port=free_port())}
+        assert await client.force_metadata_update()
+        assert client.cluster.brokers() == {known}
 
 
 async def test_a_transaction_with_a_failed_send_is_not_committed(settings):

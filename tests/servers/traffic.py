@@ -10,7 +10,7 @@ import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from fairlog.streams.kafka import topics
-from fairlog.streams.kafka.internals import stop_consumer
+from fairlog.streams.kafka.internals import abandon_producer, keep_bootstrapping, stop_consumer
 from tests.servers.process import eventually
 
 
@@ -62,19 +62,24 @@ class Traffic(AsyncExitStack):
     async def __aenter__(self):
         partitions = await topics.find(self.settings, create=True)
         options = self.settings.client_options()
-        # Patient enough to outlast any outage, so that no event's fate is left unknown.
         self._producer = AIOKafkaProducer(
             **options,
             enable_idempotence=True,
-            request_timeout_ms=300_000,
+            request_timeout_ms=15_000,
             max_request_size=16 * 2**20,
             max_batch_size=2**18,
             linger_ms=self._linger_ms,
         )
-        await self.enter_async_context(self._producer)
+        # Records outlast any outage, so that no event's fate is left unknown. A request must not:
+        # aiokafka has one setting for both.
+        self._producer._message_accumulator._batch_ttl = 600
+        self.push_async_callback(abandon_producer, self._producer)
+        keep_bootstrapping(self._producer, options)
+        await self._producer.start()
         consumer = AIOKafkaConsumer(
             **options, isolation_level="read_committed", auto_offset_reset="earliest"
         )
+        keep_bootstrapping(consumer, options)
         await consumer.start()
         self.push_async_callback(stop_consumer, consumer)
         topic = self.settings.topic("decisions")
