@@ -3,10 +3,11 @@
 from typing import assert_never
 
 from fairlog.domain.explain.finding import Finding
-from fairlog.domain.explain.words import agreeing, counted, instant, listed
+from fairlog.domain.explain.words import instant, listed
 from fairlog.domain.explanation import Cause
 from fairlog.domain.matching import holds
 from fairlog.domain.objects import ClusterQueue, LocalQueue
+from fairlog.domain.plurals import agreeing, counted
 from fairlog.domain.state.config import Config
 from fairlog.domain.state.deadlines import awaited_checks
 from fairlog.domain.state.queue import Queue

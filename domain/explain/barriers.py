@@ -6,9 +6,10 @@ from enum import StrEnum
 
 from fairlog.domain.explain.finding import Finding
 from fairlog.domain.explain.scene import Scene
-from fairlog.domain.explain.words import agreeing, amount_of, counted, figure, listed
+from fairlog.domain.explain.words import amount_of, figure, listed
 from fairlog.domain.explanation import Note
 from fairlog.domain.objects import Pair
+from fairlog.domain.plurals import agreeing, counted
 from fairlog.domain.scheduling.search import Search
 from fairlog.domain.state.footprint import Footprint, present
 from fairlog.domain.state.queue import Queue

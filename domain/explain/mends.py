@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from fairlog.domain import events as e
 from fairlog.domain.explain.aside import local_queues
 from fairlog.domain.explain.config_mends import Mend
-from fairlog.domain.explain.words import agreeing, counted, listed, need_of
+from fairlog.domain.explain.words import listed, need_of
 from fairlog.domain.matching import flavor_objection, patience
+from fairlog.domain.plurals import agreeing, counted
 from fairlog.domain.pods import PodSet, Taint, Toleration
 from fairlog.domain.quantity import Quantity, format_amount
 from fairlog.domain.state.deadlines import awaited_checks

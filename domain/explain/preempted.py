@@ -8,9 +8,10 @@ from fairlog.domain.decisions import Decision, HoldPlaced, Reason, WorkloadPreem
 from fairlog.domain.events import Event
 from fairlog.domain.explain.barriers import Barrier, immune, immunity, rivals
 from fairlog.domain.explain.scene import Scene, scene_of
-from fairlog.domain.explain.words import agreeing, amount_of, counted, figure, instant, listed
+from fairlog.domain.explain.words import amount_of, figure, instant, listed
 from fairlog.domain.explanation import Preemption, Side, Use
 from fairlog.domain.objects import Pair
+from fairlog.domain.plurals import agreeing, counted
 from fairlog.domain.pool import Pool
 from fairlog.domain.scheduling.placing_plan import stopping_gone
 from fairlog.domain.scheduling.plan import Start

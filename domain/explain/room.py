@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from fairlog.domain.explain.finding import Finding
-from fairlog.domain.explain.words import counted, listed, need_of
+from fairlog.domain.explain.words import listed, need_of
 from fairlog.domain.explanation import Cause
+from fairlog.domain.plurals import counted
 from fairlog.domain.scheduling.placement import can_place, has_room
 from fairlog.domain.state.config import Config
 from fairlog.domain.state.footprint import Footprint, present

@@ -24,8 +24,9 @@ from fairlog.domain.explain.room import room_finding
 from fairlog.domain.explain.scene import scene_of
 from fairlog.domain.explain.trial import Trial, trial_on
 from fairlog.domain.explain.waiting import Inquiry
-from fairlog.domain.explain.words import agreeing, instant, listed
+from fairlog.domain.explain.words import instant, listed
 from fairlog.domain.explanation import Cause, Suggestion
+from fairlog.domain.plurals import agreeing
 from fairlog.domain.pool import Pool
 from fairlog.domain.state.state import State
 from fairlog.domain.state.timers import PROTECTION

@@ -18,14 +18,6 @@ def listed(items: Iterable[str], most: int = MOST_NAMED) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def agreeing(number: int, one: str, many: str) -> str:
-    return one if number == 1 else many
-
-
 def figure(account: Account, amount: int) -> str:
     return format_amount(account.pair[1], amount)
 

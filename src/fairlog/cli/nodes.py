@@ -9,11 +9,11 @@ import typer
 from fairlog.cli.options import Format, Output
 from fairlog.cli.output import note, say
 from fairlog.cli.sending import DryRun, Timeout, send, with_client
-from fairlog.cli.sentences import counted
 from fairlog.client.blocking import Client
 from fairlog.client.errors import WaitTimedOut
 from fairlog.client.outgoing import together
 from fairlog.domain.events import NodeCordoned, NodeUncordoned
+from fairlog.domain.plurals import counted
 from fairlog.projections.views import WorkloadState
 
 POLL_SECONDS = 0.25

@@ -10,12 +10,12 @@ from fairlog.cli import exits
 from fairlog.cli.options import Format, Output
 from fairlog.cli.output import note, print_item, say
 from fairlog.cli.sending import with_client
-from fairlog.cli.sentences import counted
 from fairlog.client.blocking import Client
 from fairlog.client.errors import Rejected
 from fairlog.client.results import Receipt, checked
 from fairlog.domain.errors import Code, FairlogError
 from fairlog.domain.limits import MAX_EVENT_BYTES
+from fairlog.domain.plurals import counted
 from fairlog.streams.lines import open_input, read_lines
 
 

@@ -8,10 +8,10 @@ import typer
 
 from fairlog.cli.options import Format, Namespace, Output
 from fairlog.cli.sending import Workload, Workloads, seconds, send_about, with_client
-from fairlog.cli.sentences import counted
 from fairlog.client.blocking import Client
 from fairlog.domain import events
 from fairlog.domain.events import DEFAULT_NAMESPACE
+from fairlog.domain.plurals import counted
 
 Uid = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Reject this unless it is that submission.")

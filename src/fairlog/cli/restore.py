@@ -11,10 +11,10 @@ import typer
 from fairlog.cli.kafka_options import with_kafka
 from fairlog.cli.output import note, say
 from fairlog.cli.progress import progress
-from fairlog.cli.sentences import counted
 from fairlog.cli.servers import DEFAULT_DATA
 from fairlog.domain.errors import quoted
 from fairlog.domain.names import is_name
+from fairlog.domain.plurals import counted
 from fairlog.streams import replay
 from fairlog.streams.embedded.journal import SqliteJournal
 from fairlog.streams.errors import Damaged, NotFound

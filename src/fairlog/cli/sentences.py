@@ -2,6 +2,7 @@
 
 from fairlog.domain import decisions as d
 from fairlog.domain.decisions import Decision, Reason
+from fairlog.domain.plurals import counted
 from fairlog.domain.pods import Assignment
 
 MOST_NODES_NAMED = 4
@@ -72,7 +73,3 @@ def node_names(assignment: Assignment) -> str:
     nodes = sorted({node for entry in assignment for node in entry.nodes or ()})
     more = len(nodes) - MOST_NODES_NAMED
     return ", ".join(nodes[:MOST_NODES_NAMED]) + (f" and {more} more" if more > 0 else "")
-
-
-def counted(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -6,12 +6,12 @@ import typer
 
 from fairlog.cli.options import DEFAULT_URL, Format, JournalFile, Output, PoolName, Token, Url
 from fairlog.cli.output import print_data, print_table, say
-from fairlog.cli.sentences import counted
 from fairlog.cli.simulating import KeepProgress, Report, Resource, check_paths, play, read_changes
 from fairlog.cli.source import journal_records
 from fairlog.cli.validate import Files
 from fairlog.domain.errors import FairlogError
 from fairlog.domain.events import DEFAULT_POOL
+from fairlog.domain.plurals import counted
 from fairlog.simulator import report as html
 from fairlog.simulator.comparison import Comparison, compare
 from fairlog.simulator.history import read_history, with_changes
