@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Compiled ahead, since tests and benchmarks start many processes.
 SOURCE := src/fairlog domain streams projections
 # A folder with the public itp/ and openb/ traces, for the benchmarks that use them.
-TRACES ?= ../shared/traces
+TRACES ?= traces
 
 .PHONY: demo test lint services chaos bench
 

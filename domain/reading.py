@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
@@ -19,10 +19,14 @@ from fairlog.domain.events import (
     Published,
     Unreadable,
 )
+from fairlog.domain.fields import Fault
 from fairlog.domain.names import is_name
+from fairlog.domain.shaping import shaped, suggestion
 
 _EXCERPT_BYTES = 200
 _FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_KINDS = {kind.__name__: kind for kind in get_args(Published)}
+_PART_KINDS = {kind.__name__: kind for kind in get_args(Part)}
 
 
 class _Envelope(msgspec.Struct):
@@ -46,7 +50,7 @@ def read_event(data: bytes | None) -> Event:
     try:
         event = _decode.decode(data)
     except _FAULTS as fault:
-        return _unreadable(data, Code.MALFORMED, _describe(fault))
+        return _unreadable(data, Code.MALFORMED, _describe(fault, data))
     if problem := _envelope_problem(event):
         return _unreadable(data, Code.MALFORMED, problem)
     if problem := _size_problem(event):
@@ -68,14 +72,34 @@ def for_pool(event: Event, key: str | None) -> tuple[str, Event]:
     return pool, Unreadable(id=event.id, time=event.time, code=Code.MALFORMED, message=message)
 
 
-def _describe(fault: Exception) -> str:
+def _describe(fault: Exception, data: bytes) -> str:
     if isinstance(fault, RecursionError):
         return f"the event is nested more than {limits.MAX_NESTING} deep"
     if not isinstance(fault, msgspec.ValidationError):
         return f"the event is not JSON ({fault}); send one JSON object in UTF-8"
-    # The field's path is at the end, so a long value is cut from the middle.
     text = str(fault)
-    return text if len(text) <= 400 else f"{text[:200]}...{text[-200:]}"
+    with suppress(*_FAULTS):
+        text = _mistake_in(msgspec.json.decode(data), _KINDS) or text
+    return text if len(text) <= 600 else f"{text[:300]}...{text[-300:]}"
+
+
+def _mistake_in(raw: object, kinds: dict[str, type]) -> str | None:
+    """The decoder's own complaint names no mend, so the event is gone through once more."""
+    if not isinstance(raw, dict):
+        return f"an event must be a JSON object, not {quoted(raw)}"
+    name = raw.get("type")
+    if not isinstance(name, str) or name not in kinds:
+        problem = "is required" if name is None else f"{quoted(name)} is not allowed here"
+        return f"type: {problem}; {suggestion(str(name), kinds)}"
+    if name == "Batch" and isinstance(raw.get("events"), list):
+        for place, part in enumerate(raw["events"][: limits.MAX_BATCH_EVENTS]):
+            if mistake := _mistake_in(part, _PART_KINDS):
+                return f"events[{place}]: {mistake}"
+    try:
+        shaped(raw, kinds[name])
+    except Fault as fault:
+        return str(fault)
+    return None
 
 
 def _envelope_problem(event: Published) -> str | None:

@@ -38,7 +38,8 @@ def check_deleted(state: State, event: ConfigDeleted) -> None:
     key = object_key(event.kind, event.name, event.namespace)
     if key not in state.config.objects:
         name = "/".join(part for part in (key.namespace, key.name) if part)
-        message = f"name: the pool has no {quoted(event.kind)} called {quoted(name)}"
+        called = f" called {quoted(name)}" if name else ""
+        message = f"name: the pool has no {quoted(event.kind)}{called}"
         raise Rejection(Code.UNKNOWN_OBJECT, message)
     if key.kind == "ClusterQueue":
         queue = state.queues.get(key.name)

@@ -12,8 +12,8 @@ from fairlog.domain.manifests.ignored import ignored_fields, lookup
 from fairlog.domain.manifests.kinds import SHAPES
 from fairlog.domain.manifests.outlines import CONTROLLER_SETTINGS, passive_shape
 from fairlog.domain.manifests.rules import check_rules
-from fairlog.domain.manifests.shaping import shaped, suggestion
 from fairlog.domain.objects import ConfigObject
+from fairlog.domain.shaping import shaped, suggestion
 
 __all__ = ["check", "ignored_fields", "load", "lookup", "title"]
 

@@ -6,9 +6,9 @@ from msgspec import field
 
 from fairlog.domain.events import Manifest, NodeUpdated
 from fairlog.domain.fields import Fault
-from fairlog.domain.manifests.shaping import shaped
 from fairlog.domain.pods import Taint
 from fairlog.domain.quantity import Quantity
+from fairlog.domain.shaping import shaped
 from fairlog.files.kubernetes import Excerpt, Metadata
 
 

@@ -13,7 +13,7 @@ from fairlog.domain.events import DEFAULT_NAMESPACE, WorkloadSubmitted
 from fairlog.domain.fields import Fault
 from fairlog.domain.manifests import kinds
 from fairlog.domain.manifests.schema import Shape
-from fairlog.domain.manifests.shaping import shaped, suggestion
+from fairlog.domain.shaping import shaped, suggestion
 from fairlog.files import pods
 from fairlog.files.documents import Document, raise_faults, read_documents
 from fairlog.files.kubernetes import Excerpt, Metadata

@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from fairlog.domain.errors import FairlogError, quoted
 from fairlog.domain.fields import Fault, at
-from fairlog.domain.manifests.shaping import shaped
 from fairlog.domain.names import check_key, check_name
 from fairlog.domain.quantity import Quantity, parse_amount
+from fairlog.domain.shaping import shaped
 from fairlog.domain.times import MINUTE, SECOND, format_duration, parse_duration
 from fairlog.files.yaml_text import parse_yaml
 

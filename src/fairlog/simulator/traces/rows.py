@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fairlog.domain.errors import quoted
-from fairlog.domain.manifests.shaping import suggestion
 from fairlog.domain.objects import ClusterQueue, ConfigObject, LocalQueue
 from fairlog.domain.quantity import Quantity
+from fairlog.domain.shaping import suggestion
 
 _NOT_IN_A_NAME = re.compile(r"[^a-z0-9]+")
 

@@ -1,4 +1,4 @@
-"""Plain data to Structs, with msgspec's complaints reworded for whoever wrote the file."""
+"""Plain data to Structs, with msgspec's complaints reworded for whoever wrote it."""
 
 import re
 from collections.abc import Iterable
@@ -62,29 +62,37 @@ def _without_nulls(data: object) -> object:
 
 
 def _reworded(complaint: str, data: Any, shape: type) -> Fault:
+    top = inspect.type_info(shape)
+    # A complaint about the top level ends with the user's key, which could pass for a path.
+    if fault := _fault_in_keys("", data, top):
+        return fault
     match = _COMPLAINT.fullmatch(complaint)
     assert match
     text, in_key, where = match.groups()
-    path, value, expected = _follow(where or "", data, inspect.type_info(shape))
+    path, value, expected = _follow(where or "", data, top)
     if in_key:
         return Fault(path, "every key must be text; put it in quotes")
-    if isinstance(expected, inspect.StructType) and isinstance(value, dict):
-        return _fault_in_keys(path, value, expected) or Fault(path, text)
+    if fault := _fault_in_keys(path, value, expected):
+        return fault
     if isinstance(expected, inspect.LiteralType):
         choices = [str(choice) for choice in expected.values if choice]
         return Fault(path, f"{quoted(value)} is not allowed; {suggestion(str(value), choices)}")
-    if wanted := re.match(r"Expected `(.*?)`", text):
-        words = [_TYPE_WORDS[name] for name in wanted[1].split(" | ") if name in _TYPE_WORDS]
+    if isinstance(expected, inspect.DateTimeType):
+        return Fault(path, f"{quoted(value)} is no RFC 3339 time; write it as 2026-01-05T09:00:00Z")
+    wanted = re.match(r"Expected `(.*?)`", text)
+    if wanted and (words := [_TYPE_WORDS[n] for n in wanted[1].split(" | ") if n in _TYPE_WORDS]):
         mend = "; put it in quotes" if words == ["text"] and isinstance(value, int | float) else ""
         return Fault(path, f"must be {' or '.join(words)}, not {quoted(value)}{mend}")
     return Fault(path, text)
 
 
-def _fault_in_keys(path: str, value: dict[Any, Any], expected: inspect.StructType) -> Fault | None:
+def _fault_in_keys(path: str, value: object, expected: inspect.Type) -> Fault | None:
+    if not (isinstance(expected, inspect.StructType) and isinstance(value, dict)):
+        return None
     fields = {field.encode_name: field for field in expected.fields}
     prefix = f"{path}." if path else ""
     for key in map(str, value if expected.forbid_unknown_fields else ()):
-        if key not in fields:
+        if key not in fields and key != expected.tag_field:
             mend = suggestion(key, fields)
             if "parentName" not in fields:
                 mend = _OTHER_VERSION.get((path, key), mend)
