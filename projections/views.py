@@ -130,6 +130,10 @@ class WorkloadState(StrEnum):
     SUSPENDED = "Suspended"
     ENDED = "Ended"
 
+    @classmethod
+    def _missing_(cls, value: object) -> "WorkloadState | None":
+        return cls.__members__.get(str(value).upper())
+
 
 class Step(View, kw_only=True):
     """A decision about a workload, or a report from outside such as `WorkloadStarted`."""

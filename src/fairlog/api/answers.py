@@ -13,6 +13,7 @@ from fairlog.api.routes import JSON
 from fairlog.api.wire import Problem, Query
 from fairlog.domain.errors import FairlogError, Unreachable, quoted
 from fairlog.domain.names import is_name
+from fairlog.projections.views import WorkloadState
 from fairlog.streams import errors
 
 log = logging.getLogger(__name__)
@@ -86,6 +87,9 @@ def query(request: web.Request, kind: type[_Query]) -> _Query:
     try:
         return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
+        if str(error).endswith("`$.state`"):
+            states = ", ".join(WorkloadState)
+            raise BadRequest(f"{quoted(given['state'])} is no state; use one of {states}") from None
         known = ", ".join(kind.__struct_encode_fields__) or "none"
         raise BadRequest(f"{str(error)[:200]}; this route's parameters: {known}") from None
 
