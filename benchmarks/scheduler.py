@@ -169,7 +169,8 @@ def measure(run, folder):
     path.write_bytes(msgspec.json.Encoder().encode_lines(loop.sent))
     rate = len(loop.run_ms) / cpu_seconds_to_decide(path)
     print(
-        f"{run}: {rate:,.0f} workloads a CPU-second; {loop.preemptions:,} preemptions; makespan {loop.now_ms / 1000} s",
+        f"{run}: {rate:,.0f} workloads a CPU-second; "
+        f"{loop.preemptions:,} preemptions; makespan {loop.now_ms / 1000} s",
         flush=True,
     )
 
