@@ -110,9 +110,9 @@ def _select(config: Config, queue: str, namespace: str) -> Mend:
         _add_metadata(manifest, "labels", missing)
         pairs = listed(f"{key}={value}" for key, value in missing.items())
         return _applying(f"label the namespace {namespace} {pairs}", manifest)
-    manifest = _copy(config, "ClusterQueue", queue)
-    manifest["spec"]["namespaceSelector"] = {}
-    return _applying(f"set the namespaceSelector of {queue} to {{}}, which selects all", manifest)
+    opened = _copy(config, "ClusterQueue", queue)
+    opened["spec"]["namespaceSelector"] = {}
+    return _applying(f"set the namespaceSelector of {queue} to {{}}, which selects all", opened)
 
 
 def cover(config: Config, queue: str, pods: Pods) -> Mend:

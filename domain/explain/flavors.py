@@ -86,7 +86,8 @@ class Survey:
             room = room_finding(state, [*self._gangs, trying])
             fitting = Finding(Cause.FITS, f"would fit with {amounts_of(own)}")
             finding = max(filter(None, (fitting, quota, room)), key=_distance)
-            finding.short, finding.gang = quota.short if quota else {}, room and room.gang
+            finding.short = quota.short if quota else {}
+            finding.gang = room.gang if room else None
         finding.subject, finding.pods = flavor, gang.pods
         return finding
 
