@@ -11,7 +11,8 @@ from tests.servers.deployment import Deployment
 from tests.servers.traffic import Traffic
 
 PARTITIONS = 4
-POOLS = ("default", "east", "west", "north")
+# At least one on each partition, so that waiting for every pool waits for every forwarder.
+POOLS = ("default", "east", "west", "north", "campus")
 STOP_TIMEOUT_SECONDS = 4
 _WORKLOADS_A_SECOND = 12
 _MOST_LIVE = 48
