@@ -1,11 +1,15 @@
 """The journal as its readers see it in Kafka."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing, suppress
 from itertools import groupby
 from operator import attrgetter
 from typing import Self
+
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient
 
 from fairlog.domain.errors import FairlogError
 from fairlog.streams.errors import Damaged
@@ -16,6 +20,11 @@ from fairlog.streams.records import read_heading
 
 _RESTORE_SECONDS = 15 * 60  # the longest transaction that a broker allows by default
 _RESTORE_BATCH_BYTES = 4 * 2**20
+_NO_COORDINATOR_YET = (
+    errors.GroupCoordinatorNotAvailableError,
+    errors.GroupLoadInProgressError,
+    errors.NotCoordinatorForGroupError,
+)
 
 
 class KafkaJournal(Journal):
@@ -133,11 +142,22 @@ class KafkaJournal(Journal):
 
     async def _refuse_while_processing(self) -> None:
         async with connection.admin(self.settings) as admin:
-            [response] = await admin.describe_consumer_groups([self.settings.processor_group])
-        if any(group["members"] for group in response.to_object()["groups"]):
+            members = await _members(admin, self.settings.processor_group)
+        if members:
             raise FairlogError(
                 f"processors are running under the prefix {self.settings.prefix}: stop them first"
             )
+
+
+async def _members(admin: AIOKafkaAdminClient, group: str) -> int:
+    """A new cluster makes its group coordinator only when it is first asked for, so wait for it."""
+    while True:
+        with suppress(*_NO_COORDINATOR_YET):
+            [response] = await admin.describe_consumer_groups([group])
+            [described] = response.to_object()["groups"]
+            if errors.for_code(described["error_code"]) not in _NO_COORDINATOR_YET:
+                return len(described["members"])
+        await asyncio.sleep(0.1)
 
 
 _POOL = attrgetter("pool")

@@ -9,6 +9,8 @@ from aiokafka import AIOKafkaProducer
 
 from fairlog.history.audit import Discrepancy
 from fairlog.history.published import TopicCheck
+from tests.servers.kafka import KafkaCluster
+from tests.servers.programs import skip_if_missing
 from tests.service.running import distributed
 from tests.streams.stories import journal_of, lines_of, reclaim, run, write_lines
 
@@ -84,3 +86,13 @@ def test_an_export_goes_on_in_kafka_and_is_audited_there(kafka, redis_url, prefi
 
     asyncio.run(publish(journal[1].encoded_decisions()[0]))
     assert "a decision too many, default/2/1" in audit().stderr
+
+
+def test_an_export_is_restored_into_a_cluster_that_nobody_has_used(tmp_path):
+    export = write_lines(tmp_path / "export.jsonl", lines_of(journal_of(reclaim())))
+    with skip_if_missing():
+        cluster = KafkaCluster(tmp_path)
+    with cluster:
+        restored = run("restore", export, "--kafka", cluster.address, "--partitions", 1)
+        assert restored.exit_code == 0, restored.output
+        assert run("audit", "--kafka", cluster.address).exit_code == 0
