@@ -40,6 +40,7 @@ _LOOK_EVERY_BYTES = 256 * 1024
 _SNAPSHOT_AT = 0.5
 # At a hand-over, folding a shorter tail is quicker than taking a snapshot.
 _WORTH_A_SNAPSHOT = 0.25
+_LAST_TURNS_SECONDS = 0.25
 
 
 @dataclass
@@ -127,9 +128,17 @@ class Owner:
                     await shared.assigned.wait()
                 if state.snapshots_behind() > _WORTH_A_SNAPSHOT:
                     await term.snapshot()
+                    await self._serve_those_waiting(term)
             finally:
                 self.term = None
                 term.end()
+
+    async def _serve_those_waiting(self, term: "Term") -> None:
+        """What came during the last snapshot should not also wait for the next owner to load it."""
+        until = time.monotonic() + _LAST_TURNS_SECONDS
+        while time.monotonic() < until and self._shared.assigned.is_set():
+            if not await term.step():
+                await asyncio.sleep(_TURN_SECONDS / 5)
 
     async def _idle(self, deadline_ms: int | None) -> None:
         # Bounded above because the wall clock can be set, and below because a deadline that is
