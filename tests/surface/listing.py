@@ -18,6 +18,11 @@ from fairlog.domain.events import Published
 from fairlog.projections.redis import RedisStore
 
 PROMISED = Path(__file__).with_name("promised.txt")
+# For fairlog's own use of a class that users only construct.
+OURS = {
+    f"KafkaSettings.{name}"
+    for name in ("addresses", "client_options", "processor_group", "ssl_context", "topic")
+}
 
 
 def promised():
@@ -47,7 +52,9 @@ def class_members(kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("fairlog")]
     for member in sorted({name for base in ours for name in vars(base)}):
         value = getattr(kind, member, None)
-        if member == "__init__" or not member.startswith("_"):
+        if member == "__init__" or not (
+            member.startswith("_") or f"{kind.__name__}.{member}" in OURS
+        ):
             names = parameters(value) if inspect.isfunction(value) else ()
             yield from (member, *(f"{member} {name}" for name in names))
     if dataclasses.is_dataclass(kind):
