@@ -1,7 +1,7 @@
 """With FAIRLOG_COMPILE=1, the scheduler's busiest modules are compiled with mypyc.
 
 All else about the package is in pyproject.toml. A module that defines a msgspec Struct must not
-be listed here: mypyc breaks Structs without a word.
+be listed here: mypyc breaks Structs without a word. Nor may one that compares tuples by identity.
 """
 
 import os
@@ -12,9 +12,9 @@ from setuptools import setup
 COMPILED = {
     ".": "entry evolve lifecycle pool",
     "checks": "arrivals followups",
-    "state": "deadlines footprint ids line queue quota state strikes timers vacancies",
+    "state": "deadlines footprint ids line queue quota state strikes timers",
     "scheduling": "block claims classical fair fair_sums flat_rounds lone node_rounds offers order "
-    "pinned placement placing_plan plan reach rounds search settle sums",
+    "pinned placing_plan plan reach rounds search settle sums",
 }
 COMPILER = ["mypy>=2.5,<2.6", "msgspec", "sortedcontainers", "sortedcontainers-stubs"]
 

@@ -72,7 +72,7 @@ class Search:
                     or other.footprint.usage.keys().isdisjoint(accounts)
                 )
                 and (rank[0] != equal or other.created_at > workload.created_at)
-                and not (other.struck_by and other.is_shielded_from(workload))
+                and not (workload.has_shielded and other.is_shielded_from(workload))
             ):
                 yield rank
 
