@@ -16,21 +16,29 @@ from fairlog.domain.state.quota import fits
 class NodeRounds(Rounds):
     def __init__(self, entry: Entry) -> None:
         super().__init__(entry, ())
-        self._holds: list[Footprint] = []
+        self._set_aside: list[Footprint] = []
         self._decided_before_turns = 0
 
     def round(self) -> None:
         entry, state = self.entry, self.entry.state
         waiting = [queue for tree in state.forest.trees for queue in tree.waiting]
+        if not waiting and not state.holders:
+            return
         # Reservations and holds count as use, and as room taken, only while a round lasts.
-        with present(()) as reservations:
-            try_pinned(entry, waiting, reservations)
+        with present(()) as self._set_aside:
+            try_pinned(entry, waiting, self._set_aside)
+            rooms_are_lasting = not self._set_aside
             if state.holders:
                 review_holds(entry)
-            with present(held_footprints(state)) as self._holds:
-                self._decided_before_turns = len(entry.decisions)
-                if offers := self.offers.gather(waiting, rooms_are_lasting=not reservations):
-                    self.take_turns(offers)
+                for held in held_footprints(state):
+                    self._keep(held)
+            self._decided_before_turns = len(entry.decisions)
+            if offers := self.offers.gather(waiting, rooms_are_lasting=rooms_are_lasting):
+                self.take_turns(offers)
+
+    def _keep(self, held: Footprint) -> None:
+        held.occupy()
+        self._set_aside.append(held)
 
     def turn(self, offer: Offer) -> None:
         plan, workload = offer.plan, offer.workload
@@ -64,7 +72,5 @@ class NodeRounds(Rounds):
             entry.preempt(victim, reason, workload)
         entry.emit(HoldPlaced(*entry.about(workload), offer.queue.name, assignment))
         set_start(self.offers.starts, workload, ())
-        held = footprint_of(workload.request, offer.queue, assignment, entry.state.nodes)
-        held.occupy()
-        self._holds.append(held)
+        self._keep(footprint_of(workload.request, offer.queue, assignment, entry.state.nodes))
         self._use_changes += 1

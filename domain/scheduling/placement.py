@@ -19,8 +19,9 @@ def gangs_of(request: Request, assignment: Assignment) -> list[Gang]:
 
 
 def can_place(index: NodeIndex, gangs: Sequence[Gang]) -> bool:
-    if not all(index.vacancies(gang).total() >= gang.size for gang in gangs):
-        return False
+    for gang in gangs:
+        if index.vacancies(gang).total() < gang.size:
+            return False
     # One pod set fits exactly if the nodes' room adds up. Several can take each other's.
     return len(gangs) < 2 or place(index, gangs) is not None
 

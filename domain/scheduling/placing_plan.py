@@ -68,9 +68,11 @@ class PlacingPlanner(Planner):
 
     def gangs_with(self, plan: Plan, choice: Choice, option: Option) -> list[Gang]:
         """The pod sets planned so far, the last of them trying this flavor."""
-        *earlier, last = gangs_of(self.menu.request, plan.assignment)
-        flavors = (*last.flavors, option.flavor)
-        return [*earlier, Gang(last.pods, last.size, flavors, choice.flavors_to_come)]
+        request, last = self.menu.request, plan.assignment[-1]
+        gangs = gangs_of(request, plan.assignment[:-1]) if len(plan.assignment) > 1 else []
+        chosen = tuple(dict.fromkeys(last.flavors.values())) if last.flavors else ()
+        pods = request.by_name[last.name]
+        return [*gangs, Gang(pods, last.count, (*chosen, option.flavor), choice.flavors_to_come)]
 
     def may_fit_now(self, counts: tuple[int, ...]) -> bool:
         """Shortcut: no plan fits now if some group has no flavor with both quota and room."""

@@ -59,14 +59,16 @@ class Node:
 
     def slots(self, need: Need) -> int:
         """For how many more such pods it has room."""
-        most, room = self.room_for(PODS), self.room
+        most, room = UNLIMITED, self.room
         for resource, amount in need:
             pods = room.get(resource, 0) // amount
             if pods <= 0:
                 return 0
             if pods < most:
                 most = pods
-        return max(0, most)
+        if self.spec is None or PODS in self.spec.allocatable:
+            return max(0, min(most, room.get(PODS, 0)))
+        return most
 
     def used(self) -> dict[str, int]:
         allocatable = self.spec.allocatable if self.spec else {}
@@ -97,11 +99,13 @@ class ChangeLog:
     def forget(self, node: Node) -> None:
         self._versions.pop(node, None)
 
-    def since(self, version: int) -> Iterator[Node]:
+    def since(self, version: int) -> list[Node]:
+        nodes = []
         for node, changed in reversed(self._versions.items()):
             if changed <= version:
-                return
-            yield node
+                break
+            nodes.append(node)
+        return nodes
 
 
 class Nodes:

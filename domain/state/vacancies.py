@@ -93,10 +93,8 @@ class Vacancies:
     def total(self) -> int:
         """How many such pods the pool has room for."""
         if self._version != self._nodes.rooms.version:
-            eligible = self._eligible
-            for node in self._nodes.rooms.since(self._version):
-                if node in eligible:
-                    self.update(node, node.slots(self._need))
+            for node in self._eligible.intersection(self._nodes.rooms.since(self._version)):
+                self.update(node, node.slots(self._need))
             self._version = self._nodes.rooms.version
         return self._total
 
