@@ -92,7 +92,7 @@ class Barriers:
         within = [own] if own.spec.within_cluster_queue != "Never" else []
         for queue in within + (self._borrowers if own.reclaims else []):
             candidates = {rank[3] for rank in search.all_candidates(queue)}
-            accounts = [queue.accounts.get(pair) for pair in self._pairs]
+            accounts = [queue.accounts[pair] for pair in self._pairs if pair in queue.accounts]
             for *_, other in queue.running:
                 if other in candidates:
                     self.spared[None].append(other)

@@ -58,7 +58,7 @@ class Search:
         self, queue: Queue, ranks: list[VictimRank], highest: int
     ) -> Iterator[VictimRank]:
         workload = self.workload
-        accounts = [queue.accounts.get(pair) for pair in self.contested]
+        accounts = [queue.accounts[pair] for pair in self.contested if pair in queue.accounts]
         # Within a queue, an equal priority is reached only under `LowerOrNewerEqualPriority`.
         equal = workload.priority if queue is self.queue else None
         for rank in ranks:
