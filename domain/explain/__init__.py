@@ -73,6 +73,7 @@ def _look_at_line(
 ) -> Finding:
     with scene_of(state, workload) as scene:
         inquiry = Inquiry(scene)
+        inquiry.confirm_way()
         main = aside or inquiry.main()
         told.line = Place(position=scene.line.ahead_of(workload) + 1, length=scene.line.size)
         if main.cause not in (Cause.MISSING_FLAVOR, Cause.COHORT_LOOP):

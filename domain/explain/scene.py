@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from heapq import merge
 
+from msgspec.structs import replace
+
 from fairlog.domain.scheduling.menu import menu_of
 from fairlog.domain.scheduling.offers import Offers, planner_for
 from fairlog.domain.scheduling.pinned import PinnedPlanner
@@ -37,6 +39,16 @@ class Scene:
             return Offers(self.state, shortcuts=True).viable_plan(self.workload)
         reservation = PinnedPlanner(self.state, self.workload).reservation()
         return reservation[0] if reservation else None
+
+    def alone(self) -> "Scene":
+        """The workload in a new pool that has this one's configuration and nodes."""
+        state = State()
+        state.config, state.has_nodes = self.state.config, self.state.has_nodes
+        for name, node in self.state.nodes.by_name.items():
+            state.set_node(name, node.spec)
+        state.refresh()
+        state.add(twin := replace(self.workload, hold=None, struck_by={}))
+        return Scene(state, twin)
 
 
 @contextmanager

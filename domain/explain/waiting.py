@@ -37,28 +37,32 @@ class Inquiry:
         self.obstacle = None if self.plan else self.survey.obstacle()
         """What would keep it out even if it were first in line."""
         if self.way and self.obstacle and self.obstacle.cause in HOPELESS:
-            self._go_by_the_planner(self.obstacle, self.way)
+            self._try_alone(self.obstacle)
 
-    def _go_by_the_planner(self, obstacle: Finding, way: Way) -> None:
-        """A mix of flavors fits, but choosing for one pod set after another does not find it."""
-        scene, state = self.scene, self.scene.state
-        admitted = [w.footprint for queue in state.queues.values() for w in queue.admitted()]
-        with gone([*admitted, *scene.kept_for.values()]):
-            idle = scene.viable_plan()
-        if idle and not idle.victims:
-            self.way = Way(idle.demand, gangs_of(scene.workload.request, idle.assignment))
+    def confirm_way(self) -> None:
+        """Pod sets choose flavors and nodes one after another, and the survey takes them together.
+
+        Only the planner can say which is right. That costs a new pool, so it is asked for apart.
+        """
+        workload = self.scene.workload
+        if self.obstacle and len(workload.request.sets) > 1 and not workload.hold:
+            self._try_alone(self.obstacle)
+
+    def _try_alone(self, obstacle: Finding) -> None:
+        scene, alone = self.scene, self.scene.alone()
+        plan = alone.viable_plan()
+        if plan is None or (alone.pinned and not _has_room(alone, plan)):
+            if self.survey.way:
+                self.way, self.obstacle = None, _missed(alone, self.survey.way)
+        elif obstacle.cause in HOPELESS:
+            request, state = scene.workload.request, scene.state
+            demand = footprint_of(request, scene.queue, plan.assignment, state.nodes).usage
+            self.way = Way(demand, gangs_of(request, plan.assignment))
             self.obstacle = (
-                quota_finding(self.way.demand)
+                quota_finding(demand)
                 or room_finding(state, self.way.gangs)
                 or replace(obstacle, cause=Cause.INSUFFICIENT_QUOTA)
             )
-            return
-        mix = listed(f"{gang.pods.name} on {listed(gang.flavors)}" for gang in way.gangs)
-        message = (
-            f"{obstacle.message}. Its pod sets choose flavors one after another; "
-            f"it would fit with node selectors that put {mix}"
-        )
-        self.way, self.obstacle = None, replace(obstacle, message=message)
 
     @cached_property
     def occupants(self) -> list[Workload]:
@@ -91,11 +95,8 @@ class Inquiry:
         return self._outrun()
 
     def _only_stops_are_missing(self, plan: Plan) -> bool:
-        state = self.scene.state
-        with stopping_gone(state):
-            return fits(plan.demand) and has_room_now(
-                state, gangs_of(self.scene.workload.request, plan.assignment)
-            )
+        with stopping_gone(self.scene.state):
+            return fits(plan.demand) and _has_room(self.scene, plan)
 
     def _footprint(self, plan: Plan) -> Footprint:
         nodes, sets = self.scene.state.nodes.by_name, self.scene.workload.request.sets
@@ -185,6 +186,24 @@ class Inquiry:
             return Finding(Cause.QUOTA_EARMARKED, message, blockers=blockers)
         # Only a journal from another version of the policy can leave a pool like this.
         return Finding(Cause.FITS, "fits, and is considered again with the next event")
+
+
+def _has_room(scene: Scene, plan: Plan) -> bool:
+    return has_room_now(scene.state, gangs_of(scene.workload.request, plan.assignment))
+
+
+def _missed(alone: Scene, way: Way) -> Finding:
+    """Why the planner does not find this way, or any other, with the pool to itself."""
+    obstacle = Survey(alone).obstacle()
+    if obstacle is None or obstacle.cause not in HOPELESS:
+        message = "has pod sets that take each other's nodes, even in an idle pool"
+        return Finding(Cause.EXCEEDS_NODES, message, gang=obstacle.gang if obstacle else None)
+    mix = listed(f"{gang.pods.name} on {listed(gang.flavors)}" for gang in way.gangs)
+    message = (
+        f"{obstacle.message}. Its pod sets choose flavors one after another; "
+        f"it would fit with node selectors that put {mix}"
+    )
+    return replace(obstacle, message=message)
 
 
 _IMMUNITIES = {

@@ -343,6 +343,13 @@ MIXES = {
         (Cause.EXCEEDS_QUOTA, False, []),
         "it would fit with node selectors that put s0 on a, s1 on b and s2 on a",
     ),
+    "the same, while others use the quota": (
+        {"a": 4, "b": 1},
+        [1, 1, 3],
+        [submitted("x", cpu=4), submitted("y", cpu=1)],
+        (Cause.EXCEEDS_QUOTA, False, []),
+        "it would fit with node selectors that put",
+    ),
     "one that is chosen only in an idle pool": (
         {"a": 5, "b": 4, "c": 2},
         [3, 1, 4],

@@ -1,16 +1,17 @@
 """What holds for every workload of any history."""
 
-from hypothesis import given
+from hypothesis import example, given
 
 from fairlog.domain import snapshot
-from fairlog.domain.decisions import WorkloadPreempted
+from fairlog.domain.decisions import QuotaReserved, WorkloadAdmitted, WorkloadPreempted
+from fairlog.domain.events import WorkloadCancelled, WorkloadSubmitted
 from fairlog.domain.explain import explain, explain_preemption
 from fairlog.domain.explain.flavors import HOPELESS
 from fairlog.domain.explanation import Cause
 from fairlog.domain.pool import Pool
 from fairlog.domain.state.workload import RUNNING, STOPPING
-from tests.builders import time_of
-from tests.domain.strategies import examples, histories
+from tests.builders import batch, time_of
+from tests.domain.strategies import examples, histories, seeded_history
 from tests.explain.helpers import admits
 
 
@@ -39,6 +40,28 @@ def test_all_who_wait_get_a_specific_reason_and_a_suggested_change_admits_them(h
         if told.can_ever_fit is False:
             assert told.reason in {*HOPELESS, Cause.CLUSTER_QUEUE_STOPPED}, told
         assert told.suggestion is None or admits(pool, key, told.suggestion), told
+
+
+def is_admitted_alone(pool, key):
+    pool = snapshot.load(snapshot.dump(pool))
+    workloads, own = pool.state.workloads.values(), pool.state.workloads[key]
+    leaving = [WorkloadCancelled(name=each.name, namespace=each.namespace) for each in workloads]
+    again = WorkloadSubmitted(
+        name="again", namespace=own.namespace, queue=own.local_queue, pod_sets=own.request.pod_sets
+    )
+    decisions = pool.handle(batch(*leaving, again))
+    return any(isinstance(each, WorkloadAdmitted | QuotaReserved) for each in decisions)
+
+
+@examples(20)
+@given(histories(always=["gangs", "flavors"], longest=50))
+@example(seeded_history(30, 50, always=["gangs", "flavors"]))
+def test_what_is_short_of_quota_or_room_would_be_admitted_alone_and_the_hopeless_not(history):
+    pool = after(history)
+    for key in waiting(pool):
+        told = explain(pool, key)
+        if told.reason in {*HOPELESS, Cause.INSUFFICIENT_QUOTA, Cause.INSUFFICIENT_ROOM}:
+            assert told.can_ever_fit == is_admitted_alone(pool, key), told
 
 
 @examples(20)
