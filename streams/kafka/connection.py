@@ -43,6 +43,9 @@ async def talking(settings: KafkaSettings) -> AsyncIterator[None]:
         raise Unreachable(
             f"cannot connect to {kafka}: check that it runs, and the TLS and SASL options"
         ) from None
+    except errors.IllegalOperation:
+        # What a send raises once its transaction has failed in the background.
+        raise Unreachable(f"{kafka} ended the transaction, as when it is fenced") from None
     except errors.KafkaError as error:
         raise Unreachable(f"{kafka} failed: {error}") from None
 

@@ -1,4 +1,4 @@
-"""Every use of Faust's and aiokafka's private parts. Their versions are pinned for this module.
+"""Faust's and aiokafka's private parts. Their versions are pinned for this module and `epochs`.
 
 Faust supplies the group, the co-partitioning assignor, rebalance signals and the agent. Its
 per-record streams and its offsets are replaced: an event of the agent is the `Batch` of a whole
@@ -13,16 +13,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.producer import sender
 
 from fairlog.streams.kafka.inbox import Fetched, Lane
 
 if TYPE_CHECKING:
     import faust
-
-# The broker answers a commit before it has written the markers, so the next transaction is often
-# told to wait. aiokafka would then sleep for 20 ms.
-sender.BACKOFF_OVERRIDE = 0.002
 
 Batch = dict[TopicPartition, Fetched]
 
@@ -236,6 +231,9 @@ def new_app(
 
         def _new_transport(self) -> Transport:
             return Transport(self.conf.broker_consumer, self)
+
+        def _create_directories(self) -> None:
+            """They are for tables, and we have none."""
 
     return App(name, **settings)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import tempfile
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any
 
@@ -95,31 +94,26 @@ class Processor:
         async with reading.reader(self._settings, committed=False) as probe:
             shared = Shared(self._settings, partitions, probe, self.stats, self._on_commit)
             self._shared = shared
-            with tempfile.TemporaryDirectory(prefix="fairlog-faust-") as folder:
-                app = self._new_app(shared, folder)
-                jobs = [app.start(), self._watch(app), self._survey(app, shared)]
-                tasks = [self._spawn(job) for job in [*jobs, self._await_stop(stop)]]
-                try:
-                    await self._ended.wait()
-                    await self._hand_over()
-                finally:
-                    tasks += [task for _, task in self._owners.values()]
-                    for task in tasks:
-                        task.cancel()
-                    await asyncio.wait([asyncio.create_task(app.stop())], timeout=_LEAVE_SECONDS)
-                    await asyncio.wait(tasks)
+            app = self._new_app(shared)
+            jobs = [app.start(), self._watch(app), self._survey(app, shared)]
+            tasks = [self._spawn(job) for job in [*jobs, self._await_stop(stop)]]
+            try:
+                await self._ended.wait()
+                await self._hand_over()
+            finally:
+                tasks += [task for _, task in self._owners.values()]
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait([asyncio.create_task(app.stop())], timeout=_LEAVE_SECONDS)
+                await asyncio.wait(tasks)
         if self._failure:
             async with connection.talking(self._settings):  # for its one clear line
                 raise self._failure
 
-    def _new_app(self, shared: Shared, folder: str) -> faust.App:
+    def _new_app(self, shared: Shared) -> faust.App:
         settings = self._settings
         app = internals.new_app(
-            settings.processor_group,
-            shared.lanes,
-            settings.client_options(),
-            datadir=folder,
-            **_FAUST_SETTINGS,
+            settings.processor_group, shared.lanes, settings.client_options(), **_FAUST_SETTINGS
         )
         inputs = app.topic(*map(settings.topic, INPUTS), acks=False, schema=_Unparsed())
 

@@ -1,12 +1,13 @@
 """Write to several topics in one transaction."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
 
-from fairlog.streams.kafka import connection
+from fairlog.streams.kafka import connection, epochs
 from fairlog.streams.kafka.settings import KafkaSettings
 from fairlog.streams.kafka.wire import Message
 
@@ -21,9 +22,18 @@ class Writer:
         self._settings = settings
         self._producer = producer
         self._open = False
+        self._renewal: asyncio.Task[None] | None = None
+
+    async def ready(self) -> None:
+        """Wait until the next transaction can begin."""
+        if self._renewal is not None:
+            async with connection.talking(self._settings):
+                await self._renewal
+            self._renewal = None
 
     async def send(self, messages: dict[Place, list[Message]]) -> dict[Place, int]:
         """Add to the open transaction, or begin one. Returns each place's first offset."""
+        await self.ready()
         async with connection.talking(self._settings):
             if not self._open:
                 await self._producer.begin_transaction()
@@ -43,13 +53,22 @@ class Writer:
     async def commit(self) -> None:
         async with connection.talking(self._settings):
             await self._producer.commit_transaction()
-        self._open = False
+        self._ended()
 
     async def abort(self) -> None:
         if self._open:
             async with connection.talking(self._settings):
                 await self._producer.abort_transaction()
-            self._open = False
+            self._ended()
+
+    def close(self) -> None:
+        if self._renewal is not None:
+            self._renewal.cancel()
+
+    def _ended(self) -> None:
+        self._open = False
+        # Not left to the next send: a fenced owner that asks aborts its successor's transaction.
+        self._renewal = asyncio.create_task(epochs.renew(self._producer))
 
     def _batches(self, messages: Iterable[Message]) -> Iterable[Any]:
         batch = self._producer.create_batch()
@@ -73,4 +92,5 @@ async def writer(settings: KafkaSettings, name: str, *, seconds: int = 10) -> As
         transactional_id=f"{settings.prefix}.{name}",
         transaction_timeout_ms=seconds * 1000,
     ) as producer:
-        yield Writer(settings, producer)
+        with closing(Writer(settings, producer)) as opened:
+            yield opened

@@ -8,7 +8,6 @@ import threading
 import pytest
 from aiokafka import errors
 from aiokafka.consumer.group_coordinator import GroupCoordinator
-from aiokafka.producer import sender
 
 from fairlog.domain.errors import FairlogError, Unreachable
 from fairlog.streams.kafka import connection, inbox, reading, topics, wire, writing
@@ -20,11 +19,6 @@ from tests.servers.process import eventually, free_port
 
 HOME = wire.partition_of("default", PARTITIONS)
 TICK = Message(b"default", b'{"type":"Tick"}', [])
-
-
-def test_the_pause_between_transactions_is_short():
-    assert "BACKOFF_OVERRIDE" in sender.AddPartitionsToTxnHandler.handle_response.__code__.co_names
-    assert sender.BACKOFF_OVERRIDE == 0.002
 
 
 def test_clients_do_not_import_faust():
@@ -113,6 +107,13 @@ async def test_full_lanes_dropped_batches_and_rebalances_lose_and_repeat_nothing
     assert dropped
     assert len(set(ids)) == len(ids)
     assert [each for each in ids if each in set(sent)] == sent
+
+
+async def test_a_processor_makes_no_folder(settings, traffic, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with processing(settings):
+        await traffic.decided({"type": "Tick"})
+    assert list(tmp_path.iterdir()) == []
 
 
 async def test_a_fatal_error_of_the_group_ends_the_processor(settings, monkeypatch):
