@@ -122,8 +122,8 @@ class Pool:
     def _accept(self, entry: Entry, event: Event) -> None:
         if isinstance(event, Unreadable):
             raise Rejection(Code(event.code), event.message)
-        if event.id in self.ids.seen:
-            problem = f"belongs to another event, at seq {self.ids.seen[event.id][0]}"
+        if event.id is not None and (seq := self.ids.seq_of(event.id)):
+            problem = f"belongs to another event, at seq {seq}"
             raise Rejection(Code.ID_CONFLICT, f"id: {quoted(event.id)} {problem}; use a new one")
         if isinstance(event, Batch):
             self._accept_batch(entry, event)

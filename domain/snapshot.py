@@ -13,6 +13,7 @@ from fairlog.domain.events import Manifest
 from fairlog.domain.pods import Assignment
 from fairlog.domain.pool import Pool
 from fairlog.domain.state.config import Config, Stored
+from fairlog.domain.state.ids import Applied, IdWindow
 from fairlog.domain.state.nodes import NodeSpec
 from fairlog.domain.state.request import Request, request_for
 from fairlog.domain.state.workload import Hold, Phase, Workload, workload_key
@@ -81,14 +82,14 @@ class _Snapshot(_Version, rename="camel"):
     quota_timers: list[tuple[str, str, int]]
     requests: list[Raw]
     workloads: list[_Row]
-    recent_ids: list[tuple[str, int, int] | None]
+    recent_ids: list[Applied | None]
 
 
 _progress_of = attrgetter(*_Progress.__struct_fields__)
 
 
 def dump(pool: Pool) -> bytes:
-    state, seen = pool.state, pool.ids.seen
+    state = pool.state
     requests: dict[bytes, int] = {}
     workloads = sorted(state.workloads.values(), key=attrgetter("order"))
     rows = [_row(each, requests.setdefault(each.request.key, len(requests))) for each in workloads]
@@ -106,7 +107,7 @@ def dump(pool: Pool) -> bytes:
         quota_timers=sorted((*key, start) for key, start in state.quota_timers.items()),
         requests=[Raw(key) for key in requests],
         workloads=rows,
-        recent_ids=[None if id_ is None else (id_, *seen[id_]) for id_ in pool.ids.recent],
+        recent_ids=list(pool.ids.recent),
     )
     return msgspec.json.encode(snapshot, order="deterministic")
 
@@ -126,10 +127,7 @@ def load(data: bytes) -> Pool:
     snapshot = msgspec.json.decode(data, type=_Snapshot)
     pool = Pool(snapshot.pool)
     pool.seq, pool.policy = snapshot.seq, snapshot.policy
-    for known in snapshot.recent_ids:
-        pool.ids.recent.append(known[0] if known else None)
-        if known:
-            pool.ids.seen[known[0]] = known[1:]
+    pool.ids = IdWindow(snapshot.recent_ids)
     _load_surroundings(pool, snapshot)
     requests = [request_for(bytes(raw)) for raw in snapshot.requests]
     for row in snapshot.workloads:

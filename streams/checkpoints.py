@@ -8,6 +8,7 @@ from a newer format.
 
 import zlib
 from hashlib import sha256
+from typing import NamedTuple
 
 import msgspec
 
@@ -31,21 +32,29 @@ class Label(msgspec.Struct, frozen=True, kw_only=True):
         return (seq is None or self.seq <= seq) and (time is None or self.time <= time)
 
 
+class Draft(NamedTuple):
+    """A checkpoint before it is sealed."""
+
+    label: Label
+    snapshot: bytes
+
+
 def seal(label: Label, snapshot: bytes) -> bytes:
-    # The fastest level: the pool decides nothing meanwhile.
+    """This releases the GIL, so on another thread it holds up no decision."""
+    # The fastest level: an embedded pool, and a hand-over, wait for it.
     body = b"%b\n%b" % (msgspec.json.encode(label), zlib.compress(snapshot, 1))
     return body + sha256(body).digest()
 
 
-def unseal(sealed: bytes) -> tuple[Label, bytes]:
-    """The label and the snapshot. Raises `Damaged` or `NewerFormat`."""
+def unseal(sealed: bytes) -> Draft:
+    """Raises `Damaged` or `NewerFormat`."""
     body, checksum = sealed[:-_CHECKSUM_BYTES], sealed[-_CHECKSUM_BYTES:]
     if sha256(body).digest() != checksum:
         raise Damaged("a checkpoint does not match its checksum")
     line, _, deflated = body.partition(b"\n")
     if (version := version_of(line)) > VERSION:
         raise NewerFormat("a checkpoint", version, VERSION)
-    return read_label(line), zlib.decompress(deflated)
+    return Draft(read_label(line), zlib.decompress(deflated))
 
 
 def read_label(sealed: bytes) -> Label:

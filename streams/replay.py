@@ -7,6 +7,7 @@ from typing import Self, TypeVar, overload
 from fairlog.domain import snapshot
 from fairlog.domain.pool import POLICY_VERSION, Pool
 from fairlog.streams import checkpoints
+from fairlog.streams.checkpoints import Draft
 from fairlog.streams.errors import Damaged, NotFound
 from fairlog.streams.journal import History
 from fairlog.streams.records import NO_HASH, UNDECODABLE, Record, check_link, read_record
@@ -31,14 +32,18 @@ class Replica:
     @classmethod
     def from_checkpoint(cls, sealed: bytes) -> Self:
         """Raises `Damaged` or `NewerFormat`."""
-        label, state = checkpoints.unseal(sealed)
+        return cls.from_draft(checkpoints.unseal(sealed))
+
+    @classmethod
+    def from_draft(cls, draft: Draft) -> Self:
+        label, state = draft
         replica = cls(label.pool)
         try:
             replica.pool = snapshot.load(state)
         except (*UNDECODABLE, LookupError) as error:
             raise Damaged(f"the checkpoint at seq {label.seq} cannot be read ({error!r})") from None
         replica.head, replica.policy = label.hash, label.policy
-        replica._checkpointed(sealed, len(state))
+        replica._checkpointed(draft)
         return replica
 
     def fold(self, record: Record) -> None:
@@ -60,7 +65,10 @@ class Replica:
         self.tail_bytes += len(record.data)
 
     def checkpoint(self) -> bytes:
-        state = snapshot.dump(self.pool)
+        return checkpoints.seal(*self.draft())
+
+    def draft(self) -> Draft:
+        """The part of taking a checkpoint for which the pool must stand still."""
         label = checkpoints.Label(
             pool=self.name,
             seq=self.pool.seq,
@@ -68,17 +76,17 @@ class Replica:
             policy=self.policy,
             hash=self.head,
         )
-        sealed = checkpoints.seal(label, state)
-        self._checkpointed(sealed, len(state))
-        return sealed
+        draft = Draft(label, snapshot.dump(self.pool))
+        self._checkpointed(draft)
+        return draft
 
     def checkpoints_behind(self) -> float:
         """The tail since the last checkpoint, in intervals between checkpoints."""
         # A large pool waits longer, which keeps the cost of its snapshots flat for each event.
         return self.tail_bytes / max(CHECKPOINT_BYTES, 2 * self._snapshot_bytes)
 
-    def _checkpointed(self, sealed: bytes, snapshot_bytes: int) -> None:
-        self.tail_bytes, self._snapshot_bytes = 0, snapshot_bytes
+    def _checkpointed(self, draft: Draft) -> None:
+        self.tail_bytes, self._snapshot_bytes = 0, len(draft.snapshot)
 
 
 R = TypeVar("R", bound=Replica)

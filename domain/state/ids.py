@@ -1,6 +1,7 @@
 """The window of applied event ids, which makes publishing idempotent."""
 
 from collections import deque
+from collections.abc import Iterable
 from zlib import crc32
 
 import msgspec
@@ -18,18 +19,27 @@ def fingerprint(event: Event) -> int:
     return crc32(_encode(event))
 
 
+Applied = tuple[str, int, int]
+"""An event's id, its seq and its fingerprint."""
+
+
 class IdWindow:
-    def __init__(self) -> None:
-        self.recent: deque[str | None] = deque()  # one for each applied event
-        self.seen: dict[str, tuple[int, int]] = {}  # to its seq and fingerprint
+    def __init__(self, recent: Iterable[Applied | None] = ()) -> None:
+        self.recent = deque(recent)
+        """One for each applied event, just as a snapshot holds them."""
+        self._by_id = {applied[0]: applied for applied in self.recent if applied}
 
     def remember(self, event: Event, seq: int) -> None:
+        applied = None
         if event.id is not None:
-            self.seen[event.id] = (seq, fingerprint(event))
-        self.recent.append(event.id)
-        if len(self.recent) > REMEMBERED_IDS and (oldest := self.recent.popleft()) is not None:
-            self.seen.pop(oldest, None)
+            applied = self._by_id[event.id] = (event.id, seq, fingerprint(event))
+        self.recent.append(applied)
+        if len(self.recent) > REMEMBERED_IDS and (oldest := self.recent.popleft()):
+            self._by_id.pop(oldest[0], None)
+
+    def seq_of(self, id_: str) -> int | None:
+        return self._by_id[id_][1] if id_ in self._by_id else None
 
     def repeat_of(self, event: Event) -> int | None:
-        known = None if event.id is None else self.seen.get(event.id)
-        return known[0] if known and known[1] == fingerprint(event) else None
+        known = None if event.id is None else self._by_id.get(event.id)
+        return known[1] if known and known[2] == fingerprint(event) else None

@@ -124,11 +124,12 @@ class Owner:
                 while not self._stopping:
                     self.wake.clear()
                     if not await term.step():
-                        await self._idle(term.deadline_ms())
+                        await self._idle(term.wake_ms())
                     await shared.assigned.wait()
                 if state.snapshots_behind() > _WORTH_A_SNAPSHOT:
                     await term.snapshot()
                     await self._serve_those_waiting(term)
+                await state.finish_snapshot(writer)
             finally:
                 self.term = None
                 term.end()
@@ -161,6 +162,8 @@ class Term:
         self._inbox = Inbox(self._bookmark.start)
         self._places = {role: shared.probe.place(role, state.partition) for role in INPUTS}
         self._bytes_since_look = 0
+        self._behind = False
+        """Whether the last turn was too short for the input."""
 
     async def begin(self) -> None:
         for pool, why in self.state.damaged.items():
@@ -184,10 +187,18 @@ class Term:
         deadline = self.recorder.next_deadline()
         return None if deadline is None else -(-deadline // 1000)
 
+    def wake_ms(self) -> int | None:
+        """When to take a step even without input."""
+        return _now_ms() if self.state.sealing else self.deadline_ms()
+
     async def step(self) -> bool:
         """Commit one turn, if there is anything to do."""
         inbox, deadline_ms = self._inbox, self.deadline_ms()
+        await self._write_sealed()
         await self._skip_expired()
+        if not self._behind:
+            # What arrives until the transaction can begin need not wait for the one after.
+            await self._writer.ready()
         overdue = deadline_ms is not None and inbox.barrier_ms < deadline_ms <= _now_ms()
         if overdue or inbox.needs_barrier(deadline_ms):
             await self._set_barrier()
@@ -206,6 +217,11 @@ class Term:
         await self.state.snapshot(self._writer)
         self._shared.stats.snapshots += 1
 
+    async def _write_sealed(self) -> None:
+        if self.state.sealing and self.state.sealing.done():
+            await self.state.finish_snapshot(self._writer)
+            self._shared.stats.snapshots += 1
+
     def _new_turn(self) -> Turn:
         partition, partitions = self.state.partition, self._shared.partitions
         return Turn(partition, partitions, self.recorder, self._inbox, self._bookmark)
@@ -215,7 +231,8 @@ class Term:
         for role, record in self._inbox.take(deadline_ms):
             turn.take(role, record)
             taken = True
-            if turn.bytes > _TURN_BYTES or time.monotonic() > until:
+            self._behind = turn.bytes > _TURN_BYTES or time.monotonic() > until
+            if self._behind:
                 break
         return taken
 
@@ -260,8 +277,8 @@ class Term:
         self._bytes_since_look += turn.bytes
         if self._bytes_since_look > _LOOK_EVERY_BYTES:
             self._bytes_since_look = 0
-            if state.snapshots_behind() >= _SNAPSHOT_AT:
-                await self.snapshot()
+            if state.snapshots_behind() >= _SNAPSHOT_AT and not state.sealing:
+                await state.begin_snapshot()
 
     async def _check_alone(self, first: int) -> None:
         """Only recovery reads the journal, and a snapshot would hide what another put there."""

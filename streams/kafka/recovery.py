@@ -7,7 +7,7 @@ from contextlib import ExitStack, aclosing
 from fairlog.streams.errors import Damaged, NewerFormat
 from fairlog.streams.kafka import snapshots, wire
 from fairlog.streams.kafka.reading import Reader
-from fairlog.streams.kafka.snapshots import Checkpoint, Index
+from fairlog.streams.kafka.snapshots import Index, Snapshot
 from fairlog.streams.kafka.writing import Writer
 from fairlog.streams.ledger import Ledger
 from fairlog.streams.records import read_record
@@ -26,6 +26,7 @@ class Committed:
         self.ledgers: dict[str, Ledger] = {}
         self.damaged: dict[str, str] = {}
         """Why, by pool. These have no ledger."""
+        self.sealing: asyncio.Task[Snapshot] | None = None
         self._catching_up: dict[str, ExitStack] = {}
 
     def snapshots_behind(self) -> float:
@@ -33,17 +34,28 @@ class Committed:
         return sum(ledger.checkpoints_behind() for ledger in self.ledgers.values())
 
     async def snapshot(self, writer: Writer) -> None:
-        checkpoints = {}
+        """Write a snapshot of this moment, after the one that is being sealed."""
+        await self.finish_snapshot(writer)
+        await self.begin_snapshot()
+        await self.finish_snapshot(writer)
+
+    async def begin_snapshot(self) -> None:
+        """Once this returns the pools may go on deciding, while a thread seals their drafts."""
+        drafts = []
         for name, ledger in self.ledgers.items():
             if ledger.tail_bytes or ledger.pool.seq != self.index.newest_seq(name):
-                pool = ledger.pool
-                checkpoints[name] = Checkpoint(pool.seq, pool.clock, self.end, ledger.checkpoint())
+                drafts.append(ledger.draft())
                 await asyncio.sleep(0)
         # Recovery must meet the damage again, so it never begins beyond it.
         begin = self.index.journal if self.damaged else self.end
-        self.index = await snapshots.write(
-            writer, self.partition, self.index, checkpoints, begin, self.progress
+        self.sealing = asyncio.create_task(
+            asyncio.to_thread(snapshots.seal, drafts, self.end, begin, self.progress)
         )
+
+    async def finish_snapshot(self, writer: Writer) -> None:
+        if self.sealing is not None:
+            sealed, self.sealing = await self.sealing, None
+            self.index = await snapshots.write(writer, self.partition, self.index, sealed)
 
     def fold(self, pool: str, line: bytes) -> None:
         if pool in self.damaged:

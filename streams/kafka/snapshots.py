@@ -16,6 +16,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from fairlog.streams.checkpoints import Draft
+from fairlog.streams.checkpoints import seal as seal_checkpoint
 from fairlog.streams.kafka import wire
 from fairlog.streams.kafka.reading import Reader
 from fairlog.streams.kafka.wire import Message, Progress
@@ -34,6 +36,14 @@ class Checkpoint(NamedTuple):
     time: int
     journal: int
     data: bytes
+
+
+class Snapshot(NamedTuple):
+    """Ready to write. `journal` and `progress` are its index's."""
+
+    checkpoints: Mapping[str, Checkpoint]
+    journal: int
+    progress: Progress | None
 
 
 class Stored(msgspec.Struct, frozen=True):
@@ -125,15 +135,18 @@ async def read_checkpoints(
             yield stored, data
 
 
-async def write(
-    writer: Writer,
-    partition: int,
-    previous: Index,
-    checkpoints: Mapping[str, Checkpoint],
-    journal: int,
-    progress: Progress | None,
-) -> Index:
-    """Commit a snapshot. `journal` and `progress` are the new index's."""
+def seal(drafts: list[Draft], end: int, journal: int, progress: Progress | None) -> Snapshot:
+    """`end` is where the journal topic ended when the drafts were taken."""
+    sealed = {
+        label.pool: Checkpoint(label.seq, label.time, end, seal_checkpoint(label, state))
+        for label, state in drafts
+    }
+    return Snapshot(sealed, journal, progress)
+
+
+async def write(writer: Writer, partition: int, previous: Index, snapshot: Snapshot) -> Index:
+    """Commit a snapshot."""
+    checkpoints, journal, progress = snapshot
     place = ("snapshots", partition)
     slots = {pool: _slot(previous.pools.get(pool, []), c.seq) for pool, c in checkpoints.items()}
     parts = {pool: _messages(pool, slots[pool], c) for pool, c in checkpoints.items()}
