@@ -9,7 +9,6 @@ import asyncio
 import csv
 import gzip
 import math
-import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -21,7 +20,6 @@ from benchmarks.servers import deployed, parser
 from tests.builders import cohort
 from tests.servers import events
 from tests.servers.traffic import Traffic
-from tests.shared import SHARED
 
 GPU = "nvidia.com/gpu"
 
@@ -83,13 +81,13 @@ async def measure(deployment, jobs, speed_up):
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("folder", type=Path, nargs="?", default=SHARED / "traces" / "itp")
+    arguments.add_argument("folder", type=Path, metavar="TRACE_FOLDER")
     arguments.add_argument("--jobs", type=int, help="only the first so many")
     arguments.add_argument("--speed-up", type=float, default=200_000, help="of the traces' clock")
     options = arguments.parse_args()
     jobs = read_jobs(options.folder)[: options.jobs]
     if not jobs:
-        sys.exit(f"{options.folder} has no traces: name a folder of the ITP *.csv.gz files")
+        arguments.error(f"there is no *.csv.gz in {options.folder}")
     with deployed(options.kafka) as deployment:
         uvloop.run(measure(deployment, jobs, options.speed_up))
 
