@@ -141,6 +141,14 @@ FAILED_STARTS = {
     "Redis left out": ("api --kafka {closed}", "name Redis with --redis"),
     "both modes": ("up --data data --redis {redis}", "--data is for an embedded journal"),
     "a port in use": ("up --data data --port {port}", "cannot listen on {closed}"),
+    "before topics are made": (
+        "up --kafka {closed} --redis {redis} --port {port}",
+        "cannot listen on {closed}",
+    ),
+    "before views are removed": (
+        "projector --rebuild --kafka {closed} --redis {redis} --port {port}",
+        "cannot listen on {closed}",
+    ),
 }
 
 
@@ -159,3 +167,4 @@ def test_a_failed_start_is_one_line(tmp_path, closed, redis_url, command, messag
     assert result.returncode != 0
     assert message.format(**words) in line
     assert SECRET not in line
+    assert not (tmp_path / "data").exists()

@@ -17,7 +17,7 @@ from fairlog.projections.reader import Reader
 from fairlog.projections.redis import RedisStore
 from fairlog.service.metrics import counter, engine_readings, gauge
 from fairlog.service.parts import Door, start_api, start_projector
-from fairlog.service.process import Process
+from fairlog.service.process import Process, check_port
 from fairlog.streams import replay
 from fairlog.streams.journal import Journal
 from fairlog.streams.kafka.heartbeats import KafkaChannel
@@ -37,6 +37,7 @@ _POLL_SECONDS = 0.1
 
 
 async def start_all(process: Process, kafka: KafkaSettings, redis: str, door: Door) -> None:
+    await check_port(door.host, door.port)
     store = await _open_store(process, kafka, redis)
     service = await _open_service(process, kafka)
     _start_processor(process, kafka)
@@ -61,6 +62,8 @@ async def start_lone_projector(
     rebuild: bool,
     once: bool,
 ) -> None:
+    if not once:
+        await check_port(host, port)
     # Kafka first, so that views are not removed when they cannot be made again.
     journal = await KafkaJournal.open(kafka, create=not (rebuild or once))
     store = await _open_store(process, kafka, redis, clear=rebuild)
@@ -73,6 +76,7 @@ async def start_lone_projector(
 
 
 async def start_lone_api(process: Process, kafka: KafkaSettings, redis: str, door: Door) -> None:
+    await check_port(door.host, door.port)
     store = await _open_store(process, kafka, redis)
     await _start_api(process, kafka, await _open_service(process, kafka), store, door)
 

@@ -10,13 +10,14 @@ from fairlog.projections.memory import MemoryStore
 from fairlog.projections.reader import Reader
 from fairlog.service.metrics import engine_readings
 from fairlog.service.parts import Door, start_api, start_projector
-from fairlog.service.process import Process
+from fairlog.service.process import Process, check_port
 from fairlog.service.view_cache import ViewCache
 from fairlog.streams.embedded.service import EmbeddedService
 from fairlog.streams.heartbeats import LocalChannel
 
 
 async def start_embedded(process: Process, data: Path, door: Door) -> str:
+    await check_port(door.host, door.port)
     service = EmbeddedService(data)
     await service.start()
     process.push_async_callback(service.close)

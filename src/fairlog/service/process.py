@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from typing import Any
 
 from aiohttp import web
@@ -66,13 +66,8 @@ class Process(AsyncExitStack):
         )
         await runner.setup()
         self.push_async_callback(runner.cleanup)
-        try:
+        with _listening(host, port):
             await web.TCPSite(runner, host, port, backlog=_BACKLOG).start()
-        except OSError as error:
-            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise FairlogError(
-                f"cannot listen on {host}:{port}: {reason}; choose another --host or --port"
-            ) from None
         address, port, *_ = runner.addresses[0]
         return str(URL.build(scheme="http", host=host or address, port=port))
 
@@ -90,3 +85,21 @@ class Process(AsyncExitStack):
     async def _metrics(self, _: web.Request) -> web.Response:
         body = generate_latest(self.metrics.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+async def check_port(host: str, port: int) -> None:
+    """Listening comes last in a start. This lets one fail before it has made or removed data."""
+    with _listening(host, port):
+        server = await asyncio.get_running_loop().create_server(asyncio.Protocol, host, port)
+    server.close()
+
+
+@contextmanager
+def _listening(host: str, port: int) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise FairlogError(
+            f"cannot listen on {host}:{port}: {reason}; choose another --host or --port"
+        ) from None
