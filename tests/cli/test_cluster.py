@@ -10,7 +10,7 @@ import yaml
 
 import fairlog
 from fairlog.cli.tables import age
-from tests.builders import cohort, manifest
+from tests.builders import cluster_queue, cohort, manifest
 from tests.cli.conftest import node
 from tests.client.support import team
 from tests.service.running import embedded
@@ -85,6 +85,12 @@ def test_the_cohort_tree(empty):
     ]
     subtree = [row[0] for row in cells(empty("get cohort research"))[1:]]
     assert subtree == ["research", "├─ speech", "└─ vision"]
+
+
+def test_a_quota_that_stands_for_no_limit_is_rounded(empty):
+    empty.apply(cohort("root", cpu="1P"), cluster_queue("vision", "100m", cohort="root"))
+    quotas = [row[5] for row in cells(empty("get cohorts"))[1:]]
+    assert quotas == ["plain: cpu 0/~1P", "plain: cpu 0/100m"]
 
 
 def test_cohorts_in_a_loop_form_no_tree(empty):

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from fairlog.cli.output import print_table
 from fairlog.cli.sentences import node_names
 from fairlog.domain.events import DEFAULT_NAMESPACE
-from fairlog.domain.quantity import format_amount, parse_amount
+from fairlog.domain.quantity import format_amount, parse_amount, parse_quantity
 from fairlog.projections.views import (
     CohortView,
     MemberView,
@@ -81,10 +82,18 @@ def _member_cells(member: MemberView) -> list[object]:
         member.pending,
         member.running,
         member.weighted_share,
-        _by_flavor(member.quotas, lambda quota: f"{quota.usage}/{quota.own}"),
+        _by_flavor(member.quotas, lambda quota: f"{quota.usage}/{_rounded(quota.own)}"),
         _by_flavor(borrowing, lambda quota: quota.borrowed),
         _member_status(member),
     ]
+
+
+def _rounded(quota: str) -> str:
+    """A quota of 1P stands for no limit, and what its children add would only make it long."""
+    with suppress(ValueError):  # a sum can be above the largest quantity
+        if len(quota) > len("1024Pi") and (petas := parse_quantity(quota) / 10**15) >= 1:
+            return f"~{float(petas):.3g}P"
+    return quota
 
 
 def _by_flavor(quotas: Sequence[QuotaView], amount: Callable[[QuotaView], str]) -> str:
