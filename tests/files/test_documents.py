@@ -52,6 +52,7 @@ REFUSED = {
         "input.yaml:2: cannot read the YAML: the key 'kind'",
     ),
     "bad indentation": ("kind: A\n  b: c\n", "input.yaml:2: cannot read the YAML"),
+    "a tab": ("a:\n\tb: c\n", "input.yaml:2: cannot read the YAML: a tab indents this line"),
     "a template": ("kind: {{ .Values.kind }}", "render it first"),
     "a billion laughs": (LAUGHS, "over 2,000,000 values"),
     "long text, repeated": (f"- &a {'x' * 1_000_000}\n" + "- *a\n" * 200, "over 2,000,000 values"),

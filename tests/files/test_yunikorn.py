@@ -64,6 +64,7 @@ REFUSED = {
     "a clash": (f"{TEAM} queues 1 name", "TRAIN", "would both be called root.team-a.train"),
     "an invalid name": (f"{TRAIN} name", "_train", "rename it"),
     "a bad amount": (f"{TRAIN} resources max gpu", "many", "max, gpu: 'many' is not a quantity"),
+    "a unit on seconds": (f"{TEAM} preemption delay", "5m", "not a whole number of seconds"),
     "no partitions": ("partitions", [], "is empty"),
 }
 
@@ -128,6 +129,28 @@ def test_refusing(path, value, message):
     result = run(changed(QUEUES, path, value))
     assert (result.exit_code, result.stdout) == (1, "")
     assert message in result.stderr
+
+
+def test_names_and_amounts_are_read_as_they_are_written():
+    text = "partitions: [{queues: [{name: 010, resources: {max: {gpu: 010}}}, {name: 2026_01}]}]"
+    manifests = yaml.safe_load_all(fairlog("import", "yunikorn", "-", stdin=text).stdout)
+    tree = {item.name: item for item in map(check, manifests) if isinstance(item, MemberSpec)}
+    assert list(tree) == ["root", "root.010", "root.2026-01"]
+    assert tree["root.010"].quotas["default", "gpu"] == Quota(0, 10)
+
+
+def test_a_capacity_below_the_guarantees_is_reported():
+    assert "guaranteed 10 cpu" in run(QUEUES, "--capacity", "cpu=9").stderr
+    assert "guaranteed" not in run(QUEUES, "--capacity", "cpu=10").stderr
+
+
+def test_a_partition_with_only_dynamic_queues_is_reported():
+    assert "it has no leaf queue" in run(changed(QUEUES, f"{PARTITION} queues 0 queues", [])).stderr
+
+
+def test_a_partition_is_chosen_by_its_own_name():
+    raw = changed(QUEUES, f"{PARTITION} name", "My_Lab")
+    assert imported(raw, "--partition", "My_Lab") == imported(QUEUES)
 
 
 def test_each_partition_goes_to_its_own_pool(tmp_path):

@@ -13,8 +13,8 @@ from fairlog.domain.events import DEFAULT_NAMESPACE
 from fairlog.domain.manifests import kinds
 from fairlog.domain.quantity import parse_amount
 from fairlog.files.documents import file_name, read_bytes
-from fairlog.files.yunikorn.reading import Partition, read_partitions, resource_name
-from fairlog.files.yunikorn.writing import Cluster, pool_manifests
+from fairlog.files.yunikorn.reading import Partition, new_name, read_partitions, resource_name
+from fairlog.files.yunikorn.writing import Cluster, pool_manifests, surprises
 
 app = typer.Typer(
     help="Turn another scheduler's files into manifests.",
@@ -57,12 +57,13 @@ def yunikorn(
     """
     partitions = read_partitions(read_bytes(file), file_name(file))
     cluster = _cluster(partitions, _split(capacity), _split(resource), namespace)
-    chosen = [each for each in partitions if partition is None or each.pool == partition.lower()]
+    chosen = [each for each in partitions if partition is None or each.pool == new_name(partition)]
     if not chosen:
         names = ", ".join(each.pool for each in partitions)
         raise FairlogError(f"there is no partition {quoted(partition)}; use one of {names}")
     pools = {each.pool: pool_manifests(each, cluster) for each in chosen}
-    remarks = [*dict.fromkeys(line for each in chosen for line in each.report), *cluster.remarks()]
+    lines = (line for each in chosen for line in (*each.report, *surprises(each, cluster)))
+    remarks = [*dict.fromkeys(lines), *cluster.remarks()]
     if len(pools) > 1:
         remarks.append(f"these are {len(pools)} pools; apply each with --pool: {', '.join(pools)}")
     for remark in remarks:

@@ -14,9 +14,12 @@ _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {None, "!", *(_TAG + name for name in ("str", "null", "map", "seq", "merge"))}
 
 
-def parse_yaml(text: bytes | str, origin: str) -> list[tuple[int, Any]]:
-    """The first line and the content of each document that is not empty."""
-    loader = _Loader(text)
+def parse_yaml(text: bytes | str, origin: str, *, numbers: bool = True) -> list[tuple[int, Any]]:
+    """The first line and the content of each document that is not empty.
+
+    Without `numbers` they stay as they were written, so that a name such as 010 is not 8.
+    """
+    loader = _Loader(text) if numbers else _TextLoader(text)
     try:
         _inspect(text)
         found = [
@@ -26,6 +29,8 @@ def parse_yaml(text: bytes | str, origin: str) -> list[tuple[int, Any]]:
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = " ".join(filter(None, [error.problem, error.context]))
+        if "cannot start any token" in problem:
+            problem = "a tab indents this line, or a value begins with ` @ or % and needs quotes"
         raise FairlogError(f"{origin}{line}: cannot read the YAML: {problem}") from None
     except yaml.reader.ReaderError as error:
         raise FairlogError(
@@ -56,6 +61,13 @@ class _Loader(yaml.CSafeLoader):
         f"{_TAG}float": construct_number,
         f"{_TAG}timestamp": yaml.CSafeLoader.construct_yaml_str,
         f"{_TAG}value": yaml.CSafeLoader.construct_yaml_str,
+    }
+
+
+class _TextLoader(_Loader):
+    yaml_constructors: ClassVar[dict[Any, Any]] = _Loader.yaml_constructors | {
+        f"{_TAG}int": yaml.CSafeLoader.construct_yaml_str,
+        f"{_TAG}float": yaml.CSafeLoader.construct_yaml_str,
     }
 
 

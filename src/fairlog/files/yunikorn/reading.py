@@ -70,16 +70,16 @@ class _Resources(Struct):
 
 
 class _OlderPreemption(Struct):
-    delay: int | None = None
+    delay: str | None = None
 
 
 class _Queue(Struct):
-    name: str | int
+    name: str
     parent: bool = False
     resources: Raw = {}
-    properties: dict[str, str | int | float | bool] = {}
+    properties: dict[str, str | bool] = {}
     preemption: Raw = {}
-    older_delay: int | None = msgspec.field(default=None, name="preemption.delay")
+    older_delay: str | None = msgspec.field(default=None, name="preemption.delay")
     queues: list[Raw] = []
 
 
@@ -94,7 +94,7 @@ class _NodeSorting(Struct):
 
 
 class _Partition(Struct):
-    name: str | int = "default"
+    name: str = "default"
     queues: list[Raw] = []
     preemption: Raw = {}
     nodesortpolicy: Raw = {}
@@ -107,7 +107,7 @@ class _File(Struct):
 
 def read_partitions(text: bytes | str, origin: str) -> list[Partition]:
     """From the file itself, a ConfigMap or Helm values. Raises FairlogError."""
-    found = [raw for _, data in parse_yaml(text, origin) for raw in _configurations(data, origin)]
+    found = list(_configurations(_parsed(text, origin), origin))
     if len(found) != 1:
         problem = "has more than one" if found else "has no"
         raise FairlogError(f"{origin} {problem} `partitions` list or `queues.yaml` key")
@@ -133,13 +133,23 @@ def resource_name(name: str) -> str:
     return "cpu" if name == "vcore" else name
 
 
+def new_name(name: str) -> str:
+    """What a partition or a queue's path is called in fairlog."""
+    return name.lower().translate(_TO_DASHES)
+
+
+def _parsed(text: bytes | str, origin: str) -> list[Any]:
+    """YuniKorn reads names and amounts as text, whatever they look like."""
+    return [data for _, data in parse_yaml(text, origin, numbers=False)]
+
+
 def _configurations(data: Any, origin: str) -> Iterator[Raw]:
     if isinstance(data, dict) and "partitions" in data:
         yield data
     elif isinstance(data, dict | list):
         for key, value in data.items() if isinstance(data, dict) else enumerate(data):
             if key == "queues.yaml" and isinstance(value, str):
-                value = [inner for _, inner in parse_yaml(value, f"{origin}: queues.yaml")]
+                value = _parsed(value, f"{origin}: queues.yaml")
             yield from _configurations(value, origin)
 
 
@@ -185,7 +195,7 @@ class _Reader:
         if root.guaranteed or root.maximum:
             self.drop(f"{where}, root", "resources", None, "give the cluster's size as --capacity")
         return Partition(
-            pool=_fairlog_name(where, str(partition.name)),
+            pool=_fairlog_name(where, partition.name),
             root=root,
             reclaims=preemption.enabled,
             binpack=sorting.type.lower() == "binpacking",
@@ -219,7 +229,7 @@ class _Reader:
         """Gives the delay that this queue has and its children inherit."""
         for key, setting in queue.properties.items():
             if key != _DELAY:
-                self.drop(where, key, setting, "there is no such queue property")
+                self.drop(where, key, setting, "fairlog has nothing like it")
             elif self.delays_count:
                 delay = at(f"{where}, {_DELAY}", parse_duration, str(setting))
             else:
@@ -230,9 +240,9 @@ class _Reader:
         nested = self.take(f"{where}, preemption", queue.preemption, _OlderPreemption).delay
         older = queue.older_delay if nested is None else nested
         if older is not None:
-            delay = at(f"{where}, preemption.delay", parse_duration, f"{older}s")
+            delay = at(f"{where}, preemption.delay", _seconds, older)
         if delay and not has_max:
-            if older or (_DELAY in queue.properties and not queue.queues):
+            if older is not None or (_DELAY in queue.properties and not queue.queues):
                 self.drop(where, "the quota preemption delay", delay, "the queue has no max")
             return 0
         if 0 < delay <= MINUTE:
@@ -259,6 +269,12 @@ class _Reader:
         return amounts
 
 
+def _seconds(text: str) -> int:
+    if not text.isdecimal():
+        raise ValueError(f"{quoted(text)} is not a whole number of seconds")
+    return parse_duration(f"{text}s")
+
+
 def _resources_in(setting: Any) -> Iterator[str]:
     """The resources that a limit or a template names."""
     if isinstance(setting, dict | list):
@@ -268,7 +284,7 @@ def _resources_in(setting: Any) -> Iterator[str]:
 
 
 def _fairlog_name(where: str, path: str) -> str:
-    name = path.lower().translate(_TO_DASHES)
+    name = new_name(path)
     try:
         check_name(name)
     except ValueError as error:

@@ -52,6 +52,23 @@ def pool_manifests(partition: Partition, cluster: Cluster) -> list[Manifest]:
     return result
 
 
+def surprises(partition: Partition, cluster: Cluster) -> Iterator[str]:
+    """Where the pool is valid, and will not do what its author expects."""
+    where = f"partition {partition.pool}"
+    if not _has_a_leaf(partition.root):
+        yield f"{where}: it has no leaf queue to submit to, and none is made on demand; add some"
+    for resource, size in cluster.capacity.items():
+        if (owned := _below(partition.root, resource)) > size:
+            yield (
+                f"{where}: its queues are guaranteed {_quantity(resource, owned)} {resource}, and "
+                f"may use all that, though --capacity is {_quantity(resource, size)}"
+            )
+
+
+def _has_a_leaf(queue: Queue) -> bool:
+    return not queue.is_parent or any(map(_has_a_leaf, queue.children))
+
+
 def _subtree(
     queue: Queue, parent: str | None, partition: Partition, cluster: Cluster
 ) -> Iterator[Manifest]:
