@@ -15,7 +15,7 @@ from fairlog.domain.manifests.rules import check_rules
 from fairlog.domain.objects import ConfigObject
 from fairlog.domain.shaping import shaped, suggestion
 
-__all__ = ["check", "ignored_fields", "load", "lookup", "title"]
+__all__ = ["check", "ignored_fields", "load", "lookup", "one_of", "title"]
 
 
 def check(raw: Manifest) -> ConfigObject:
@@ -48,11 +48,12 @@ def title(raw: Manifest) -> str:
 
 
 def _shape_of(raw: Manifest) -> type[schema.Manifest]:
-    versions = SHAPES[_one_of(raw, "kind", list(SHAPES))]
-    return versions[_one_of(raw, "apiVersion", list(versions))]
+    versions = SHAPES[one_of(raw, "kind", list(SHAPES))]
+    return versions[one_of(raw, "apiVersion", list(versions))]
 
 
-def _one_of(raw: Manifest, key: str, choices: list[str]) -> str:
+def one_of(raw: Manifest, key: str, choices: list[str]) -> str:
+    """The value of this key. Raises Fault if it is none of the choices."""
     word = raw.get(key)
     if word not in choices:
         problem = "is required" if word is None else f"{quoted(word)} is not known"

@@ -9,6 +9,7 @@ from fairlog.domain.pods import Taint
 from fairlog.files.configuration import read_configuration
 from fairlog.files.documents import parse_documents, read_documents
 from fairlog.files.validation import validate_documents
+from tests.builders import pool_settings
 from tests.files.helpers import fairlog, write
 from tests.files.kubernetes import JOB, NODE, WORKLOAD
 from tests.manifests.samples import changed, damaged, sample
@@ -32,6 +33,7 @@ WARNED = {
     "a missing flavor": (SOUND[1:], "ResourceFlavor 'a100' is not in these files"),
     "a LocalQueue that points nowhere": (SOUND[2:], "ClusterQueue 'vision' is not in these files"),
     "a missing check": ([SOUND[0], sample("queue", CHECKS, [{"name": "c"}])], "AdmissionCheck 'c'"),
+    "a typo in a Node": ([changed(NODE, "spec taint", [])], "spec.taint: unknown key"),
     "a loop": ([SOUND[0], sample("cohort", "spec parentName", "research")], "form a loop"),
 }  # fmt: skip
 
@@ -55,6 +57,9 @@ REFUSED = {
     "a node with no size": ([changed(NODE, "status", None)], "status.allocatable: is required"),
     "a negative capacity": ([changed(NODE, "status allocatable cpu", -1)], "is negative"),
     "a bad workload": ([changed(WORKLOAD, "spec podSets 0 minCount", 9)], "minCount"),
+    "a Job with no apiVersion": ([changed(JOB, "apiVersion", None)], "apiVersion: is required"),
+    "two Jobs of one name": ([JOB, JOB], "default/train is in the pool already"),
+    "a Job past the files' own limit": ([pool_settings(max_pods_per_workload=2), JOB], "2 pods"),
     "too deep a tree": (chain(70), "maxCohortDepth"),
 }
 

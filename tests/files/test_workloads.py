@@ -56,6 +56,22 @@ FIELDS = {
     ),
 }  # fmt: skip
 
+WARNED = {
+    "a typo in a Job": (changed(JOB, "spec paralelism", 9), "did you mean parallelism?"),
+    "in its metadata": (changed(JOB, "metadata label", {}), "metadata.label: unknown key"),
+    "in a container": (changed(JOB, f"{POD} containers 0 resource", {}), "[0].resource: unknown"),
+    "a key one level too high": (
+        changed(WORKLOAD, "spec podSets 0 template nodeSelector", {"zone": "a"}),
+        "spec.podSets[0].template.nodeSelector: unknown key",
+    ),
+    "a container that is not run": (
+        changed(JOB, f"{POD} initContainers", [container(1)]),
+        "not acted on: what spec.template.spec.initContainers[0] runs",
+    ),
+}
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+DOUBLING = [{"name": "A", "value": "$(A)$(A)"}] * 60
 REFUSED = {
     "no queue": (changed(JOB, "metadata labels", None), "queue-name']: is required"),
     "no name": (changed(JOB, "metadata name", None), "metadata.name: is required"),
@@ -66,6 +82,8 @@ REFUSED = {
     "a typo in resources": (changed(JOB, f"{POD} containers 0 resources request", {}), "requests?"),
     "a typo in a Workload": (changed(WORKLOAD, "spec queue", "a"), "spec.queue: unknown key"),
     "an inactive Workload": (changed(WORKLOAD, "spec active", False), "fairlog suspend"),
+    "no terms": (changed(JOB, f"{POD} affinity nodeAffinity {REQUIRED}", {}), "are empty"),
+    "variables that double": (changed(JOB, f"{POD} containers 0 env", DOUBLING), "expands to over"),
     "no workload": (sample("flavor"), "there is nothing to submit"),
 }
 
@@ -122,13 +140,28 @@ def test_fields(tmp_path, manifest, field, expected):
 
 def test_required_affinity_is_kept_and_the_rest_is_named(tmp_path):
     terms = [{"matchExpressions": [{"key": "zone", "operator": "In", "values": ["a"]}]}]
-    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    required = {REQUIRED: {"nodeSelectorTerms": terms}}
     job = changed(JOB, f"{POD} affinity", {"nodeAffinity": required, "podAffinity": {"a": 1}})
     found = read(tmp_path, changed(job, "spec completions", 9))
     term = NodeSelectorTerm((Requirement("zone", "In", ("a",)),))
     assert found.workloads[0].pod_sets[0].node_affinity == [term]
     [warning] = found.warnings
     assert warning.endswith("spec.completions, spec.template.spec.affinity.podAffinity")
+
+
+@pytest.mark.parametrize(("manifest", "message"), WARNED.values(), ids=WARNED)
+def test_what_is_ignored_is_named(tmp_path, manifest, message):
+    [warning] = read(tmp_path, manifest).warnings
+    assert message in warning
+
+
+def test_variables_are_expanded_as_in_kubernetes(tmp_path):
+    env = [{"name": "A", "value": "$(B)1"}, {"name": "B", "value": "$(A)2"}]
+    main = {"command": ["echo", "$(B)"], "args": ["$$(A)", "$(date) $A"], "env": env}
+    assert read(tmp_path, changed(JOB, f"{POD} containers", [main])).workloads[0].payload == {
+        "command": ["echo", "$(B)12", "$(A)", "$(date) $A"],
+        "env": {"A": "$(B)1", "B": "$(B)12"},
+    }
 
 
 def test_fewer_completions_need_fewer_pods(tmp_path):

@@ -48,7 +48,9 @@ def configuration_of(documents: Iterable[Document], pool: str) -> ConfigFiles:
             if (meant := pool_of(document) or pool) != pool:
                 elsewhere[meant] += 1
             elif is_node(document):
-                found.nodes.append(node_event(document.data))
+                node, remarks = node_event(document.data)
+                found.nodes.append(node)
+                found.warnings += map(document.remark, remarks)
             elif is_workload(document):
                 found.warnings.append(document.remark("skipped: it is for `fairlog submit -f`"))
             elif is_configuration(document):

@@ -9,42 +9,54 @@ from fairlog.domain.fields import Fault
 from fairlog.domain.pods import Taint
 from fairlog.domain.quantity import Quantity
 from fairlog.domain.shaping import shaped
-from fairlog.files.kubernetes import Excerpt, Metadata
+from fairlog.files.kubernetes import Excerpt, Metadata, unknown_keys
 
 
 class _Taint(Excerpt):
+    UNREAD = "timeAdded"
+
     key: str
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
     value: str = ""
 
 
 class _Spec(Excerpt):
+    UNREAD = "configSource externalID podCIDR podCIDRs providerID"
+
     taints: list[_Taint] = []
     unschedulable: bool = False
 
 
 class _Status(Excerpt):
+    UNREAD = (
+        "addresses conditions config daemonEndpoints declaredFeatures features images nodeInfo "
+        "phase runtimeHandlers volumesAttached volumesInUse"
+    )
+
     allocatable: dict[str, Quantity] | None = None
     capacity: dict[str, Quantity] | None = None
 
 
 class _Node(Excerpt):
+    UNREAD = "apiVersion kind"
+
     metadata: Metadata
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
 
 
-def node_event(raw: Manifest) -> NodeUpdated:
-    """Raises Fault."""
+def node_event(raw: Manifest) -> tuple[NodeUpdated, list[str]]:
+    """The event, and warnings. Raises Fault."""
     node = shaped(raw, _Node)
     # As in Kubernetes, what is allocatable defaults to the capacity.
     allocatable = node.status.allocatable or node.status.capacity
     if allocatable is None:
         raise Fault("status.allocatable", "is required; add it, such as {cpu: 8, memory: 32Gi}")
-    return NodeUpdated(
+    event = NodeUpdated(
         name=node.metadata.name,
         allocatable=allocatable,
         labels=node.metadata.labels,
         taints=[Taint(key=t.key, value=t.value, effect=t.effect) for t in node.spec.taints],
         unschedulable=node.spec.unschedulable,
     )
+    return event, list(unknown_keys(raw, node))

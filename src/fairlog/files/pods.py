@@ -1,5 +1,6 @@
 """A Kubernetes pod template to a pod set and a payload."""
 
+import re
 from collections import Counter
 from functools import partial
 from typing import Any
@@ -7,11 +8,14 @@ from typing import Any
 from msgspec import field
 
 from fairlog.domain.errors import quoted
-from fairlog.domain.fields import at
+from fairlog.domain.fields import Fault, at
 from fairlog.domain.manifests.schema import Shape
 from fairlog.domain.pods import NodeSelectorTerm, PodSet, Toleration
 from fairlog.domain.quantity import Quantity, format_amount, parse_amount
 from fairlog.files.kubernetes import Excerpt
+
+_REFERENCE = re.compile(r"\$\$|\$\(([^)]{1,1000})\)")
+_LONGEST_EXPANSION = 128 * 1024  # Linux takes no longer argument or variable
 
 
 class Resources(Shape):
@@ -27,6 +31,12 @@ class Variable(Excerpt):
 
 
 class Container(Excerpt):
+    UNREAD = (
+        "imagePullPolicy lifecycle livenessProbe name ports readinessProbe resizePolicy "
+        "restartPolicyRules securityContext startupProbe stdin stdinOnce terminationMessagePath "
+        "terminationMessagePolicy tty volumeDevices volumeMounts"
+    )
+
     image: str = ""
     command: list[str] = []
     args: list[str] = []
@@ -53,6 +63,15 @@ class Affinity(Shape):
 
 
 class PodSpec(Excerpt):
+    UNREAD = (
+        "activeDeadlineSeconds automountServiceAccountToken dnsConfig dnsPolicy "
+        "enableServiceLinks ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers "
+        "hostname hostnameOverride imagePullSecrets os preemptionPolicy priority readinessGates "
+        "restartPolicy runtimeClassName schedulerName schedulingGates securityContext "
+        "serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace subdomain "
+        "terminationGracePeriodSeconds volumes workloadRef"
+    )
+
     containers: list[Container]
     init_containers: list[Container] = []
     resources: Resources = field(default_factory=Resources)
@@ -67,12 +86,17 @@ class PodSpec(Excerpt):
 
 
 class Template(Excerpt):
+    UNREAD = "metadata"
+
     spec: PodSpec
 
 
 def pod_set(path: str, pod: PodSpec, name: str, count: int, min_count: int | None) -> PodSet:
     """`path` is where the pod's spec stands in its manifest. Raises Fault."""
     required = pod.affinity.node_affinity.required_during_scheduling_ignored_during_execution
+    if required and not required.node_selector_terms:
+        # Kubernetes refuses this, and in a pod set no terms would stand for any node.
+        raise Fault(f"{path}.affinity.nodeAffinity", "its nodeSelectorTerms are empty; add one")
     return PodSet(
         name=name,
         count=count,
@@ -90,14 +114,27 @@ def payload(pod: PodSpec) -> dict[str, Any] | None:
     if not pod.containers:
         return None
     main = pod.containers[0]
+    env: dict[str, str] = {}
+    for item in main.env:
+        if item.value_from is None:
+            env[item.name] = _expanded(item.value, env)
+    words = [_expanded(word, env) for word in main.command + main.args]
     parts = {
         "image": main.image,
         # Without a command, the arguments are for an entry point that only the image knows.
-        "command" if main.command else "args": main.command + main.args,
-        "env": {item.name: item.value for item in main.env if item.value_from is None},
+        "command" if main.command else "args": words,
+        "env": env,
         "workingDir": main.working_dir,
     }
     return {key: value for key, value in parts.items() if value} or None
+
+
+def _expanded(text: str, env: dict[str, str]) -> str:
+    """As the kubelet does: `$(NAME)` is replaced if it is known, and `$$` is one `$`."""
+    # Variables that each repeat the one before would otherwise fill the memory.
+    if sum(len(env.get(name, "")) for name in _REFERENCE.findall(text)) > _LONGEST_EXPANSION:
+        raise Fault(quoted(text), f"expands to over {_LONGEST_EXPANSION:,} characters; shorten it")
+    return _REFERENCE.sub(lambda found: env.get(found[1], found[0]) if found[1] else "$", text)
 
 
 def ignored_fields(path: str, pod: PodSpec) -> list[str]:
@@ -114,7 +151,11 @@ def ignored_fields(path: str, pod: PodSpec) -> list[str]:
         "resourceClaims": pod.resource_claims,
         "topologySpreadConstraints": pod.topology_spread_constraints,
     } | {f"containers[0].env[{n}].valueFrom": item.value_from for n, item in enumerate(main.env)}
-    return [f"{path}.{key}" for key, value in fields.items() if value]
+    not_run = [f"initContainers[{place}]" for place in range(len(pod.init_containers))]
+    not_run += [f"containers[{place}]" for place in range(1, len(pod.containers))]
+    return [f"{path}.{key}" for key, value in fields.items() if value] + [
+        f"what {path}.{container} runs" for container in not_run
+    ]
 
 
 def _requests(path: str, pod: PodSpec) -> dict[str, int]:

@@ -41,9 +41,10 @@ def _validate_pool(pool: str, documents: list[Document], verdict: Verdict) -> No
     verdict.kinds.update(raw["kind"] for raw in found.objects)
     verdict.kinds.update("Node" for _ in found.nodes)
     verdict.warnings += found.warnings + doubts(found.objects)
-    faults = _refusals(ConfigApplied(objects=found.objects)) if found.objects else []
+    trial = Pool(DEFAULT_POOL)
+    faults = _refusals(trial, ConfigApplied(objects=found.objects)) if found.objects else []
     for document, node in zip(filter(is_node, documents), found.nodes, strict=True):
-        faults += map(document.remark, _refusals(node))
+        faults += map(document.remark, _refusals(trial, node))
     for document in filter(is_workload, documents):
         verdict.kinds[document.kind] += 1
         try:
@@ -53,11 +54,11 @@ def _validate_pool(pool: str, documents: list[Document], verdict: Verdict) -> No
             faults.append(document.remark(fault))
             continue
         event.priority_class = None
-        faults += map(document.remark, _refusals(event))
+        faults += map(document.remark, _refusals(trial, event))
         verdict.warnings += remarks
     raise_faults(faults)
 
 
-def _refusals(event: Part) -> list[str]:
-    decisions = Pool(DEFAULT_POOL).handle(read_event(msgspec.json.encode(event)), None)
+def _refusals(pool: Pool, event: Part) -> list[str]:
+    decisions = pool.handle(read_event(msgspec.json.encode(event)), None)
     return [each.message for each in decisions if isinstance(each, EventRejected)]

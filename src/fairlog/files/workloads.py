@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from fairlog.domain.errors import quoted
 from fairlog.domain.events import DEFAULT_NAMESPACE, WorkloadSubmitted
 from fairlog.domain.fields import Fault
-from fairlog.domain.manifests import kinds
+from fairlog.domain.manifests import kinds, one_of
 from fairlog.domain.manifests.schema import Shape
-from fairlog.domain.shaping import shaped, suggestion
+from fairlog.domain.shaping import shaped
 from fairlog.files import pods
 from fairlog.files.documents import Document, raise_faults, read_documents
-from fairlog.files.kubernetes import Excerpt, Metadata
+from fairlog.files.kubernetes import Excerpt, Metadata, unknown_keys
 
 _QUEUE = "kueue.x-k8s.io/queue-name"
 _PRIORITY_CLASS = "kueue.x-k8s.io/priority-class"
@@ -30,15 +30,27 @@ class WorkloadFiles:
     warnings: list[str] = field(default_factory=list)
 
 
+class _Envelope(Shape):
+    api_version: str
+    kind: str
+    metadata: Metadata
+    status: Any = None
+
+
 class _JobSpec(Excerpt):
+    UNREAD = (
+        "backoffLimit backoffLimitPerIndex completionMode managedBy manualSelector "
+        "maxFailedIndexes podFailurePolicy podReplacementPolicy selector successPolicy suspend "
+        "ttlSecondsAfterFinished"
+    )
+
     template: pods.Template
     parallelism: int = 1
     completions: int | None = None
     active_deadline_seconds: int | None = None
 
 
-class _Job(Excerpt):
-    metadata: Metadata
+class _Job(_Envelope, kw_only=True):
     spec: _JobSpec
 
 
@@ -74,13 +86,6 @@ class _SpecV1(_Spec):
     priority_class_source: str = ""
 
 
-class _Envelope(Shape):
-    api_version: str
-    kind: str
-    metadata: Metadata
-    status: Any = None
-
-
 class _Workload(_Envelope, kw_only=True):
     spec: _SpecV2
 
@@ -89,9 +94,16 @@ class _WorkloadV1(_Envelope, kw_only=True):
     spec: _SpecV1
 
 
+_SHAPES: dict[str, dict[str, type[_Job | _Workload | _WorkloadV1]]] = {
+    "Job": {"batch/v1": _Job},
+    "Workload": {kinds.KUEUE: _Workload, kinds.KUEUE_V1: _WorkloadV1},
+}
+
+
 def is_workload(document: Document) -> bool:
-    kinds_of_work = (("batch", "Job"), (kinds.group_of(kinds.KUEUE), "Workload"))
-    return (document.group, document.kind) in kinds_of_work
+    """Other projects have these kinds too. With no group at all, it is a mistake in ours."""
+    versions = _SHAPES.get(document.kind, {})
+    return any(document.group in ("", kinds.group_of(version)) for version in versions)
 
 
 def read_workloads(
@@ -119,19 +131,20 @@ def read_workloads(
 def submission(
     document: Document, namespace: str | None = None, queue: str | None = None
 ) -> tuple[WorkloadSubmitted, list[str]]:
-    """The event, and a warning if it leaves fields out. Raises Fault."""
-    is_job = document.kind == "Job"
-    event, ignored = _from_job(document) if is_job else _from_workload(document)
+    """The event, and warnings of what it leaves out. Raises Fault."""
+    versions = _SHAPES[document.kind]
+    read = shaped(document.data, versions[one_of(document.data, "apiVersion", list(versions))])
+    event, ignored = _from_job(read) if isinstance(read, _Job) else _from_workload(read)
     if not (queue := event.queue or queue):
-        path = f"metadata.labels[{_QUEUE!r}]" if is_job else "spec.queueName"
+        path = f"metadata.labels[{_QUEUE!r}]" if isinstance(read, _Job) else "spec.queueName"
         raise Fault(path, "is required; name a LocalQueue there, or pass --queue")
     namespace = event.namespace or namespace or DEFAULT_NAMESPACE
-    warnings = [document.remark(f"not acted on: {', '.join(ignored)}")] if ignored else []
-    return replace(event, queue=queue, namespace=namespace), warnings
+    warnings = [f"not acted on: {', '.join(ignored)}"] if ignored else []
+    warnings += unknown_keys(document.data, read)
+    return replace(event, queue=queue, namespace=namespace), list(map(document.remark, warnings))
 
 
-def _from_job(document: Document) -> tuple[WorkloadSubmitted, list[str]]:
-    job = shaped(document.data, _Job)
+def _from_job(job: _Job) -> tuple[WorkloadSubmitted, list[str]]:
     metadata, spec, pod, path = job.metadata, job.spec, job.spec.template.spec, "spec.template.spec"
     count = min(
         spec.parallelism, spec.parallelism if spec.completions is None else spec.completions
@@ -154,16 +167,7 @@ def _from_job(document: Document) -> tuple[WorkloadSubmitted, list[str]]:
     return event, [key for key, there in ignored.items() if there] + pods.ignored_fields(path, pod)
 
 
-def _from_workload(document: Document) -> tuple[WorkloadSubmitted, list[str]]:
-    version = document.data["apiVersion"]
-    workload: _Workload | _WorkloadV1
-    if version == kinds.KUEUE:
-        workload = shaped(document.data, _Workload)
-    elif version == kinds.KUEUE_V1:
-        workload = shaped(document.data, _WorkloadV1)
-    else:
-        mend = suggestion(version, [kinds.KUEUE_V1, kinds.KUEUE])
-        raise Fault("apiVersion", f"{quoted(version)} is not known; {mend}")
+def _from_workload(workload: _Workload | _WorkloadV1) -> tuple[WorkloadSubmitted, list[str]]:
     metadata, spec = workload.metadata, workload.spec
     if not spec.active:
         raise Fault("spec.active", "is false; remove it, and use `fairlog suspend` to hold work")
