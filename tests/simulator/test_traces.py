@@ -37,6 +37,7 @@ SAME = {
     "a repeated header": CLEAN.replace("\ny", f"\n{CLEAN.splitlines()[0]}\ny"),
     "spaces and capitals": CLEAN.upper().replace(",", " , "),
     "whole numbers as decimals": CLEAN.replace(",2\n", ",2.00\n").replace("5400", "5.4E+03"),
+    "accents": CLEAN.replace("\ny", "\n\N{LATIN SMALL LETTER Y WITH DIAERESIS}"),
     "lengths of time": CLEAN.replace("5400", "1:30:00").replace("1200", "20m"),
     "other headings, units and order": (
         "Num GPU,Job ID,Submission time (min),runtime_ms,cpu_milli,Local Queue\n"
@@ -63,6 +64,10 @@ REFUSED = {
     "an unknown queue": (f"{HEAD}0,1,visoin,1\n", "jobs.csv:2: the manifests have no LocalQueue"),
     "no queue": (f"{HEAD}0,1,,1\n", "give a LocalQueue as --queue"),
     "day numbers": (f"{HEAD}46036.375,1,vision,1\n", "a spreadsheet's day numbers"),
+    "dates with no dashes": (f"{HEAD}20260114,1,vision,1\n", "dates with no dashes"),
+    "no such hour": (f"{HEAD}2026-01-14 25:00 PM,1,vision,1\n", "is no date"),
+    "no pods": ("submit,duration,cpu,pods\n0,1,1,0\n", "jobs.csv:2: pods: '0' is below 1"),
+    "a unit of another resource": ("submit,duration,cpu_gb\n0,1,1\n", "no column is a resource"),
     "a nameless row of totals": (f"{HEAD}0,1,vision,1\n,1,,1\n", "jobs.csv:3: submit: is empty"),
     "a negative duration": (f"{HEAD}0,-1,vision,1\n", "duration: '-1' is negative"),
     "hours or minutes": (f"{HEAD}0,1:30,vision,1\n", "'1:30' is not a length of time"),
@@ -80,7 +85,7 @@ REFUSED = {
 SWF = """; UnixStartTime: 1000
 1 0 5 60 4 -1 -1 8 100 -1 1 7 3 1 1 1 -1 -1
 2 9 5 30 -1 -1 -1 2 100 -1 1 8 3 1 1 1 -1 -1 extra
-3 9 -1 -1 -1 -1 -1 2 100 -1 5 7 3 1 1 1 -1 -1
+3 9 -1 -1 -1 -1 -1 2 100 -1 5 -1 -1 1 1 1 -1 -1
 """
 
 
@@ -118,6 +123,23 @@ def test_the_user_can_say_what_is_ambiguous_and_hears_what_is_ignored(tmp_path):
     jobs, [warning] = read(path, layout=Layout({"start": "submit", "ram": "memory_gib"}, ","))
     assert jobs == [("job-2", 1.2, 1, "vision", 3, {"memory": "2Gi"})]
     assert "'Owner'" in warning
+
+
+def test_a_year_of_two_digits_may_be_in_the_last_century(tmp_path):
+    [job], _ = read(write(tmp_path, f"{HEAD}31/12/99,1,vision,1\n", "jobs.csv"))
+    assert job[1] == 946_598_400
+
+
+def test_a_heading_that_is_not_there_is_noted_and_one_to_ignore_is_not(tmp_path):
+    path = write(tmp_path, "submit,duration,cpu,cores\n0,1,1,2\n", "vision.csv")
+    _, [warning] = read(path, layout=Layout({"cores": "ignore", "ram": "memory"}))
+    assert "it has no heading 'ram'" in warning
+
+
+def test_memory_that_seems_to_lack_its_unit_is_noted(tmp_path):
+    path = write(tmp_path, "submit,duration,memory\n0,1,4096\n0,1,512m\n0,1,4Gi\n", "vision.csv")
+    _, [warning] = read(path)
+    assert "2 of its jobs ask for under 1M of memory" in warning
 
 
 def test_totals_are_no_job_and_a_job_that_asks_for_nothing_is_noted(tmp_path):

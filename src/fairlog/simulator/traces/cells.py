@@ -101,7 +101,7 @@ class Cells:
         if len(self._day_first) != 1 and int(first) != int(second):
             problem = "could have the day or the month first; write as in 2026-01-05 09:00:00"
             raise ValueError(f"{quoted(date[0])} {problem}")
-        year = f"20{third}" if len(third) == 2 else third
+        year = str(datetime.strptime(third, "%y").year) if len(third) == 2 else third
         return (year, second, first) if True in self._day_first else (year, first, second)
 
 
@@ -120,6 +120,8 @@ def _clock(text: str | None) -> str:
     if not (time := _TIME_OF_DAY.fullmatch(text or "0:00")):
         return text or ""
     hour = int(time[1])
+    if time[3] and hour > 12:
+        return time[0]
     if time[3]:
         hour = hour % 12 + (12 if time[3].upper() == "PM" else 0)
     return f"{hour:02}{time[2]}{(time[4] or '').upper()}"

@@ -1,6 +1,7 @@
 """What the headings of a CSV mean."""
 
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
 from fairlog.domain.errors import quoted
@@ -41,6 +42,14 @@ QUANTITY_UNITS = {
     **{f"{letter.lower()}b": letter for letter in "MGT"},
     **{f"{letter.lower()}i{b}": f"{letter}i" for letter in "KMGT" for b in ("", "b")},
 }
+_UNITS: dict[str, Container[str]] = {
+    "submit": TIME_UNITS,
+    "duration": TIME_UNITS,
+    "memory": QUANTITY_UNITS.keys() - {"milli"},
+    "cpu": ("", "milli"),
+    "gpu": ("", "milli"),
+}
+IGNORE = "ignore"
 
 
 class Column(NamedTuple):
@@ -66,12 +75,7 @@ def column_of(
     words = _words(text) or [""]
     for stem, unit in (("".join(words), ""), ("".join(words[:-1]), words[-1])):
         meaning = _MEANINGS.get(stem)
-        units = TIME_UNITS if meaning in ("submit", "duration") else QUANTITY_UNITS
-        if (
-            meaning
-            and unit in units
-            and not (unit and meaning in FIELDS and units is not TIME_UNITS)
-        ):
+        if meaning and unit in _UNITS.get(meaning, [""]):
             return Column(place, heading, meaning, unit)
     return None
 

@@ -1,6 +1,7 @@
 """What both formats come down to, and the configuration that their names must fit."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -63,4 +64,5 @@ class Setting:
 
 def job_name(text: str, line: int) -> str:
     """Whatever a log calls a job, as a workload's name."""
-    return _NOT_IN_A_NAME.sub("-", text.lower())[:200].strip("-") or f"job-{line}"
+    letters = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return _NOT_IN_A_NAME.sub("-", letters.lower())[:200].strip("-") or f"job-{line}"

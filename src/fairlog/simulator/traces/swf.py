@@ -10,7 +10,7 @@ from fairlog.simulator.traces.rows import Row, Setting, job_name
 
 _FIELDS = 18
 _START = re.compile(r";\s*UnixStartTime:\s*([0-9]{1,11})\s*$", re.IGNORECASE)
-_NUMBER = re.compile(r"-?[0-9]{1,11}(\.[0-9]*)?")
+_NUMBER = re.compile(r"-?[0-9]{1,10}(\.[0-9]*)?")
 
 
 class Tenant(StrEnum):
@@ -40,7 +40,7 @@ def read_swf(
                 row = _row(text.split(), line, setting, queue, tenant)
             except ValueError as error:
                 raise FairlogError(f"{origin}:{line}: {error}") from None
-            if min(row.submitted, row.run_time, row.pods - 1) < 0:
+            if row is None:
                 skipped += 1
             else:
                 rows.append(row._replace(submitted=start + row.submitted))
@@ -48,15 +48,22 @@ def read_swf(
     return rows, [warning] if skipped else []
 
 
-def _row(fields: list[str], line: int, setting: Setting, queue: str | None, tenant: Tenant) -> Row:
+def _row(
+    fields: list[str], line: int, setting: Setting, queue: str | None, tenant: Tenant
+) -> Row | None:
+    """None if the log does not know enough of the job, and then its queue need not exist."""
     if len(fields) < _FIELDS:
         raise ValueError(f"it has {len(fields)} fields, and the Standard Workload Format has 18")
 
     def number(field: int) -> float:
         if not _NUMBER.fullmatch(fields[field - 1]):
-            raise ValueError(f"field {field}, {quoted(fields[field - 1])}, is not a number")
+            problem = "is not a number of up to 10 digits"
+            raise ValueError(f"field {field}, {quoted(fields[field - 1])}, {problem}")
         return float(fields[field - 1])
 
+    pods = int(number(5) if number(5) > 0 else number(8))  # allocated, or else requested
+    if number(2) < 0 or number(4) < 0 or pods < 1:
+        return None
     own = f"{tenant}-{fields[_TENANT_FIELDS[tenant] - 1]}"
     namespace, name = setting.address(own if setting.has_queue(own) or not queue else queue)
     return Row(
@@ -65,6 +72,6 @@ def _row(fields: list[str], line: int, setting: Setting, queue: str | None, tena
         run_time=round(number(4) * SECOND),
         namespace=namespace,
         queue=name,
-        pods=int(number(5) if number(5) > 0 else number(8)),  # allocated, or else requested
+        pods=pods,
         requests={"cpu": 1},
     )

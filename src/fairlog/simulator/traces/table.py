@@ -7,22 +7,23 @@ from typing import NamedTuple
 
 from fairlog.domain.errors import FairlogError, quoted
 from fairlog.domain.quantity import Quantity, format_amount, parse_amount
-from fairlog.domain.times import SECOND
 from fairlog.simulator.traces.cells import Cells
 from fairlog.simulator.traces.columns import (
     FIELDS,
+    IGNORE,
     QUANTITY_UNITS,
     TIME_UNITS,
     Column,
     column_of,
     covered,
+    plain,
 )
+from fairlog.simulator.traces.doubts import about_requests, refuse_numbered_dates
 from fairlog.simulator.traces.rows import Row, Setting, job_name
 
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
 _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
-_YEAR_2000, _YEAR_2100 = 36526, 73051
 _WORDS = ("name", "queue", "namespace", "priorityclass")
 
 
@@ -59,33 +60,24 @@ def read_table(
             rows.append(reader.row(cells, line, queue))
     except ValueError as error:
         raise FairlogError(f"{origin}:{line}: {error}") from None
-    _refuse_day_numbers(origin, columns["submit"], rows)
-    return rows, [f"{origin}: {text}" for text in [*warnings, *_doubts(header, columns, rows)]]
+    refuse_numbered_dates(origin, columns["submit"], rows)
+    warnings += [*_about_headings(header, columns, layout), *about_requests(rows)]
+    return rows, [f"{origin}: {text}" for text in warnings]
 
 
-def _refuse_day_numbers(origin: str, submit: Column, rows: list[Row]) -> None:
-    """A date whose cell lost its format is a count of days since 1900, and passes for seconds."""
-    seconds = [row.submitted / SECOND for row in rows]
-    if (
-        not submit.unit
-        and all(_YEAR_2000 <= value < _YEAR_2100 for value in seconds)
-        and any(value % 1 for value in seconds)
-    ):
-        raise FairlogError(
-            f"{origin}: {submit.heading} could be seconds or a spreadsheet's day numbers; "
-            f"say --column '{submit.heading}=submit_s' or '{submit.heading}=submit_days'"
-        )
-
-
-def _doubts(header: _Header, columns: dict[str, Column], rows: list[Row]) -> Iterator[str]:
+def _about_headings(header: _Header, columns: dict[str, Column], layout: Layout) -> Iterator[str]:
     used = {column.place for column in columns.values()}
-    if unused := [quoted(text) for n, text in enumerate(header.headings) if text and n not in used]:
+    if unused := [
+        quoted(text)
+        for place, text in enumerate(header.headings)
+        if text and place not in used and layout.meanings.get(plain(text)) != IGNORE
+    ]:
         yield (
             "ignored what is neither a job's field nor a resource that a queue covers: "
             f"{', '.join(unused)}; --column HEADING=MEANING says what a column is"
         )
-    if empty := sum(not row.requests for row in rows):
-        yield f"{empty:,} of its jobs ask for no resource"
+    for heading in sorted(layout.meanings.keys() - map(plain, header.headings)):
+        yield f"it has no heading {quoted(heading)}, which --column names"
 
 
 def _find_header(lines: list[str], origin: str, setting: Setting, layout: Layout) -> _Header:
@@ -114,7 +106,7 @@ def _usable(header: _Header, setting: Setting) -> dict[str, Column]:
         if earlier is not column and column.meaning != "name":
             raise ValueError(
                 f"{quoted(earlier.heading)} and {quoted(column.heading)} both give the "
-                f"{column.meaning}; drop one, as in --column '{column.heading}=ignore'"
+                f"{column.meaning}; drop one, as in --column '{column.heading}={IGNORE}'"
             )
     if not columns.keys() - FIELDS.keys() and "pods" not in setting.resources:
         resources = ", ".join(sorted(setting.resources)) or "none"
@@ -192,7 +184,10 @@ class _Reader:
         if column.meaning == "duration":
             return self._cells.duration(cell, TIME_UNITS[column.unit])
         if column.meaning in FIELDS:
-            return self._cells.whole_number(cell)
+            whole = self._cells.whole_number(cell)
+            if column.meaning == "pods" and whole < 1:
+                raise ValueError(f"{quoted(cell)} is below 1; mend it, or remove the row")
+            return whole
         number = self._cells.number(cell)
         text = (
             cell.replace(" ", "") if number is None else f"{number:f}{QUANTITY_UNITS[column.unit]}"
