@@ -3,41 +3,28 @@
 Whatever cannot be had is named here, and the tests that need it are skipped.
 """
 
-import os
 import shutil
-import subprocess
 
-from tests.servers.programs import Missing, kafka_jars, redis_server
+from tests.servers.programs import Missing, apt_install, kafka_jars, redis_server
 
+# Each Debian package, and the names that its program goes by.
 DEBIAN_PACKAGES = {
-    "chromium": "chromium",
-    "docker-compose": "docker-compose",
-    "java": "default-jre-headless",
-    "kcat": "kcat",
-    "mvn": "maven",
-    "openssl": "openssl",
+    "chromium": ["chromium", "chromium-browser"],
+    "default-jre-headless": ["java"],
+    "docker-compose": ["docker-compose"],
+    "kcat": ["kcat"],
+    "maven": ["mvn"],
+    "openssl": ["openssl"],
 }
 
 
 def missing_packages():
-    return [package for program, package in DEBIAN_PACKAGES.items() if not shutil.which(program)]
-
-
-def install_as_root(packages):
-    if packages and os.geteuid() == 0 and shutil.which("apt-get"):
-        print("installing", ", ".join(packages), flush=True)
-        quiet = {
-            "env": os.environ | {"DEBIAN_FRONTEND": "noninteractive"},
-            "stdout": subprocess.DEVNULL,
-        }
-        subprocess.run(["apt-get", "update"], check=False, **quiet)
-        subprocess.run(
-            ["apt-get", "install", "-y", "--no-install-recommends", *packages], check=False, **quiet
-        )
+    return [name for name, known in DEBIAN_PACKAGES.items() if not any(map(shutil.which, known))]
 
 
 def main():
-    install_as_root(missing_packages())
+    if missing := missing_packages():
+        apt_install(*missing)
     if missing := missing_packages():
         print(f"some tests will be skipped; install {', '.join(missing)}")
     for fetch in (kafka_jars, redis_server):

@@ -35,7 +35,8 @@ def main():
     for name, port in [("kafka", options.kafka_port), ("redis", options.redis_port)]:
         if not can_bind(port):
             sys.exit(f"Port {port} is in use: stop what listens there, or give --{name}-port.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt):
             serve(options.kafka_port, options.redis_port)

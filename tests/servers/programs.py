@@ -51,7 +51,7 @@ def kafka_jars():
             maven = find("mvn", install="Maven (Debian: maven), which fetches Kafka")
             partial = jars.with_suffix(".partial")
             goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
-            if not _succeeds(maven, "-q", "-B", "-f", POM, *goal):
+            if not _fetch("Kafka with Maven", maven, "-q", "-B", "-f", POM, *goal):
                 raise Missing(f"Maven could not fetch Kafka: see `mvn -f {POM} {goal[0]}`")
             partial.rename(jars)
     return jars
@@ -65,12 +65,31 @@ def redis_server():
         return shutil.which("redis-server") or shutil.which(cached)
 
     with _one_fetcher():
-        if not found() and os.geteuid() == 0 and _succeeds("apt-get", "update"):
-            _succeeds("apt-get", "install", "-y", "redis-server")
         if not found():
-            prefix = cached.parents[1]
-            _succeeds("micromamba", "create", "-yp", prefix, "-c", "conda-forge", "redis-server")
+            _link_debians_redis(cached)
+        if not found():
+            create = ["create", "-yp", cached.parents[1], "-c", "conda-forge", "redis-server"]
+            _fetch("Redis from conda-forge", "micromamba", *create)
     return found() or find("redis-server", install="Redis 7 or later (Debian: redis-server)")
+
+
+def apt_install(*packages):
+    """Only root can, and only where there is apt."""
+    if os.geteuid() == 0:
+        # One source that fails is no reason not to try the others.
+        _fetch("apt's package lists", "apt-get", "update")
+        install = ["install", "-y", "--no-install-recommends", *packages]
+        _fetch(f"{', '.join(packages)} with apt", "apt-get", *install)
+
+
+def _link_debians_redis(link):
+    # The package redis-server is this link, and a daemon that would take port 6379 for good.
+    if not shutil.which("redis-check-rdb"):
+        apt_install("redis-tools")
+    if program := shutil.which("redis-check-rdb"):
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(program)
 
 
 @contextmanager
@@ -81,7 +100,18 @@ def _one_fetcher():
         yield
 
 
-def _succeeds(program, *arguments):
+def _fetch(what, program, *arguments):
+    """Whether it worked. It can take minutes, so it says what it does, and why it failed."""
     if not shutil.which(program):
         return False
-    return subprocess.run([program, *arguments], capture_output=True).returncode == 0
+    print(f"fetching {what}", flush=True)
+    done = subprocess.run(
+        [program, *arguments],
+        env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    if done.returncode:
+        print(done.stdout[-2000:].decode(errors="replace"), flush=True)
+    return done.returncode == 0
