@@ -12,9 +12,11 @@ from tests.servers.redis import RedisServer
 
 @pytest.fixture(scope="session")
 def kafka_cluster(tmp_path_factory):
-    """One broker that also has a SASL and TLS listener. Tests share it: leave it running."""
+    """One broker that also has SASL and TLS listeners. Tests share it: leave it running."""
+    eager_compaction = {"log.cleaner.backoff.ms": 1000}
     with skip_if_missing():
-        cluster = KafkaCluster(tmp_path_factory.mktemp("kafka"), secure=True)
+        folder = tmp_path_factory.mktemp("kafka")
+        cluster = KafkaCluster(folder, secure=True, settings=eager_compaction)
     with cluster:
         yield cluster
 

@@ -9,10 +9,14 @@ from tests.servers.process import HOST, Process, free_port
 from tests.servers.programs import kafka_jars
 
 _CLUSTER_ID = "ZmFpcmxvZy10ZXN0cy0wMQ"
+_SCRAMS = ("SCRAM-SHA-256", "SCRAM-SHA-512")
+_USERS = ("processor", "projector", "api", "audit", "restore")
 _SETTINGS = {
     "process.roles": "broker,controller",
     "controller.listener.names": "CONTROLLER",
-    "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SECURE:SASL_SSL",
+    "listener.security.protocol.map": (
+        "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SECURE:SASL_SSL,MUTUAL:SSL"
+    ),
     "inter.broker.listener.name": "PLAINTEXT",
     "auto.create.topics.enable": "false",
     "offsets.topic.num.partitions": 1,
@@ -46,8 +50,9 @@ class KafkaCluster:
     """Brokers on loopback, at `.address`; node `n` is `.brokers[n]`.
 
     With `secure` there is a second listener, `.secure_address`. It speaks TLS signed by
-    `.ca_file`, and knows `.username` and `.password` by SASL PLAIN and SCRAM-SHA-512.
-    The PLAIN users `processor` and `api` have that password too, and no rights without an ACL.
+    `.ca_file`, and knows `.username` and `.password` by SASL PLAIN and both kinds of SCRAM.
+    The PLAIN users in `_USERS` have that password too, and no rights without an ACL.
+    A third, `.mutual_address`, lets in only `.cert_file` with `.key_file`, as `CN=processor`.
     `optimised` lets the JVM compile fully: slower to start, and what a benchmark needs.
     """
 
@@ -72,20 +77,20 @@ class KafkaCluster:
             "transaction.state.log.min.isr": min(brokers, 2),
         }
         shared |= self._security() if secure else {}
+        shared |= dict(settings)
         self.brokers = []
         for node in range(brokers):
             listeners = f"PLAINTEXT://{clients[node]},CONTROLLER://{controllers[node]}"
             if secure:
                 self.secure_address = f"{HOST}:{free_port()}"
-                listeners += f",SECURE://{self.secure_address}"
+                self.mutual_address = f"{HOST}:{free_port()}"
+                listeners += f",SECURE://{self.secure_address},MUTUAL://{self.mutual_address}"
             self.brokers.append(self._broker(node, shared | {"listeners": listeners}))
 
     def __enter__(self):
         try:
             for broker in self.brokers:
-                tool = ["kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID]
-                tool += ["-c", broker.command[-1], *self._format_options]
-                subprocess.run([*self._java, *tool], check=True, capture_output=True)
+                self._format(broker)
             # None is ready before a majority of them runs.
             for broker in self.brokers:
                 broker.start(wait=False)
@@ -100,6 +105,13 @@ class KafkaCluster:
         for broker in self.brokers:
             broker.kill()
 
+    def _format(self, broker):
+        tool = ["kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID]
+        tool += ["-c", broker.command[-1], *self._format_options]
+        done = subprocess.run([*self._java, *tool], capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(f"Kafka, which needs Java 17, failed:\n{done.stderr[-3000:]}")
+
     def _broker(self, node, settings):
         settings = settings | {"node.id": node, "log.dirs": self.folder / f"data-{node}"}
         file = self.folder / f"server-{node}.properties"
@@ -111,20 +123,27 @@ class KafkaCluster:
         self.ca_file, key = self_signed(self.folder)
         keystore = self.folder / "keystore.pem"
         keystore.write_text(key.read_text() + self.ca_file.read_text())
-        scram = f"SCRAM-SHA-512=[name={self.username},password={self.password}]"
-        self._format_options = ["--add-scram", scram]
-        users = " ".join(f'user_{u}="{self.password}"' for u in (self.username, "processor", "api"))
+        self.cert_file, self.key_file = self_signed(self.folder, "processor")
+        for scram in _SCRAMS:
+            user = f"{scram}=[name={self.username},password={self.password}]"
+            self._format_options += ["--add-scram", user]
+        users = " ".join(f'user_{user}="{self.password}"' for user in (self.username, *_USERS))
         modules = "org.apache.kafka.common.security"
         return {
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": keystore,
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+            "listener.name.mutual.ssl.client.auth": "required",
+            "listener.name.mutual.ssl.truststore.type": "PEM",
+            "listener.name.mutual.ssl.truststore.location": self.cert_file,
+            "sasl.enabled.mechanisms": ",".join(["PLAIN", *_SCRAMS]),
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "super.users": f"User:ANONYMOUS;User:{self.username}",
             "listener.name.secure.plain.sasl.jaas.config": (
                 f"{modules}.plain.PlainLoginModule required {users};"
             ),
-            "listener.name.secure.scram-sha-512.sasl.jaas.config": (
+        } | {
+            f"listener.name.secure.{scram.lower()}.sasl.jaas.config": (
                 f"{modules}.scram.ScramLoginModule required;"
-            ),
+            )
+            for scram in _SCRAMS
         }
