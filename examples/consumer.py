@@ -1,4 +1,4 @@
-"""Follow the decisions with nothing but aiokafka, and answer each order to stop.
+"""Follow producer.py's decisions with nothing but aiokafka, and answer each order to stop.
 
 python examples/consumer.py [HOST:PORT [PREFIX]]
 """
@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
+POOL = "example"
 ORDERS_TO_STOP = ("WorkloadPreempted", "WorkloadEvicted", "WorkloadWithdrawn")
 
 
@@ -32,6 +33,8 @@ async def main(servers="127.0.0.1:9092", prefix="fairlog"):
     producer = AIOKafkaProducer(bootstrap_servers=servers, enable_idempotence=True)
     async with consumer, producer:
         async for record in consumer:
+            if record.key != POOL.encode():
+                continue  # An answer would free quota that another executor's pods still use.
             decision = json.loads(record.value)
             print(decision["type"], decision.get("name") or decision.get("message"), flush=True)
             if decision["type"] in ORDERS_TO_STOP:

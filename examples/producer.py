@@ -10,7 +10,7 @@ import uuid
 
 from aiokafka import AIOKafkaProducer
 
-POOL = "default"
+POOL = "example"  # its own, so that it is safe to run beside real work
 KUEUE = "kueue.x-k8s.io/v1beta2"
 QUOTA = {"name": "standard", "resources": [{"name": "cpu", "nominalQuota": 4}]}
 MANIFESTS = [
