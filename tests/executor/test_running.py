@@ -52,6 +52,15 @@ def test_a_borrower_is_preempted_stopped_and_run_again_to_its_end(service, tmp_p
         assert audit.returncode == 0, audit
 
 
+def test_the_log_says_once_that_a_lone_pod_has_stopped(lab):
+    [worker] = lab.workers("a")
+    lab.submit("train", "polite")
+    lab.running("train")
+    lab.publish("SuspendRequested", name="train")
+    lab.until(lambda: "default/train: Stopped" in worker.output)
+    assert "default/train: Stopped\n" in worker.output
+
+
 def test_a_command_submitted_before_any_worker_runs_as_typed(lab):
     words = ["two words", "$HOME", "; touch hacked", "*"]
     lab.submit("probe")

@@ -171,7 +171,7 @@ class Share:
         message = f"rank {pod.rank}: {ending.message or ending.outcome}"
         if ending.outcome != "Succeeded":
             # A pod that loses a peer often crashes before its own signal comes.
-            by_itself = not self.halted or pod.world_size == 1
+            by_itself = not self.halted or (pod.world_size == 1 and ending != STOPPED)
             self._cut(Ending(ending.outcome, message) if by_itself else STOPPED)
         self._site.stir()
 
