@@ -16,6 +16,7 @@ from fairlog.domain.status import status
 from fairlog.domain.times import SECOND
 from fairlog.streams.embedded.database import FILE_NAME
 from fairlog.streams.embedded.journal import SqliteJournal
+from fairlog.streams.kafka import snapshots, wire
 from fairlog.streams.recorder import Recorder
 from fairlog.streams.records import Source
 from tests.builders import manifest
@@ -78,6 +79,27 @@ async def write_database(path, journal, checkpoint):
         shutil.copy(Path(folder, FILE_NAME), path)
 
 
+def write_kafka(folder):
+    """What only Kafka stores, with a pool held back, each kind of reply and each kind of slot."""
+    replies = [
+        wire.Reply("applied", 8),
+        wire.Reply("repeated", 3, duplicate=True),
+        wire.Reply("refused", refusal='{"type":"EventRejected"}'),
+        wire.Reply("held", paused="its journal is damaged"),
+    ]
+    behind = {"east": {"config": 1, "nodes": 0, "workloads": 4}}
+    progress = wire.Progress({"config": 2, "nodes": 3, "workloads": 7}, behind, replies)
+    notes = [wire.note(each).value for each in (wire.Layout(12), progress)]
+    write_lines(folder / "kafka-notes.jsonl", notes)
+    checkpoints = [
+        snapshots.Stored(seq=90, time=START + 9 * SECOND, journal=200, offset=11, parts=1, slot=1),
+        snapshots.Stored(seq=60, time=START + 6 * SECOND, journal=140, offset=6, parts=3, slot=0),
+        snapshots.Stored(seq=30, time=START + 3 * SECOND, journal=70, offset=0, parts=4, slot=None),
+    ]
+    index = snapshots.Index(4, 250, progress, {"default": checkpoints})
+    (folder / "kafka-index").write_bytes(snapshots.encode_index(index))
+
+
 def main(folder):
     folder.mkdir()
     before, after = events()
@@ -90,6 +112,7 @@ def main(folder):
     write_lines(folder / "journal.jsonl", lines_of(journal))
     (folder / "checkpoint").write_bytes(checkpoint)
     asyncio.run(write_database(folder / FILE_NAME, journal, checkpoint))
+    write_kafka(folder)
     final = status(recorder.ledgers["default"].pool)
     (folder / "status.json").write_text(json.dumps(final, indent=2) + "\n")
 
