@@ -186,8 +186,3 @@ Decision = (
     | QuotaTimerCleared
     | EventRejected
 )
-
-
-def decision_id(pool: str, seq: int, number: int) -> str:
-    """The id of an entry's `number`th decision, counted from 1."""
-    return f"{pool}/{seq}/{number}"

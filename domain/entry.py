@@ -4,6 +4,7 @@ from datetime import datetime
 
 from fairlog.domain import decisions as d
 from fairlog.domain.evolve import apply_decision
+from fairlog.domain.names import decision_id
 from fairlog.domain.pods import Assignment
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.state import State
@@ -30,11 +31,11 @@ class Entry:
     def stamp(self) -> Stamp:
         """The first fields of the next decision."""
         number = len(self.decisions) + 1
-        return d.decision_id(self._pool, self.seq, number), self._pool, self.seq, self._time
+        return decision_id(self._pool, self.seq, number), self._pool, self.seq, self._time
 
     def about(self, workload: Workload) -> tuple[str, str, int, datetime, str, str, str]:
         """The first fields of the next decision, if it is about a workload."""
-        id_ = d.decision_id(self._pool, self.seq, len(self.decisions) + 1)
+        id_ = decision_id(self._pool, self.seq, len(self.decisions) + 1)
         return (
             id_,
             self._pool,

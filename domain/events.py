@@ -1,7 +1,7 @@
 """What producers publish."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, final
 
 from msgspec import Meta
 
@@ -206,12 +206,14 @@ Followup = (
 Part = ConfigEvent | NodeEvent | WorkloadSubmitted | WorkloadAdopted | Followup | Tick
 
 
+@final
 class Batch(BaseEvent, kw_only=True):
     """Apply these in order, all or none, and then settle once."""
 
     events: list[Part]
 
 
+@final
 class Unreadable(BaseEvent, kw_only=True):
     """Stands in the journal for input that could not be read. Producers cannot send it."""
 
@@ -220,6 +222,7 @@ class Unreadable(BaseEvent, kw_only=True):
     excerpt: str = ""
 
 
+@final
 class PolicyChanged(BaseEvent, kw_only=True):
     """Later entries are decided by this version of the policy. Producers cannot send it."""
 

@@ -186,10 +186,14 @@ def _node_spec(
 def apply_decision(state: State, decision: d.Decision) -> None:
     if isinstance(decision, d.WorkloadDecision):
         workload = state.workloads[workload_key(decision.namespace, decision.name)]
-        if isinstance(decision, d.WorkloadEnded):
+        if type(decision) is d.WorkloadEnded:
             state.remove(workload)
             workload.move(phases.ENDED, state.clock)
-        elif workload.phase != phases.PENDING or not isinstance(decision, d.WorkloadQueued):
+        elif type(decision) is d.WorkloadPreempted:
+            state.stop(workload)
+            if decision.preemptor:
+                _strike(state, workload, state.workloads[decision.preemptor])
+        elif workload.phase != phases.PENDING or type(decision) is not d.WorkloadQueued:
             state.detach(workload)
             _change_workload(state, workload, decision)
             state.attach(workload)
@@ -207,10 +211,6 @@ def _change_workload(state: State, workload: Workload, decision: d.Decision) -> 
             workload.awaits_start = state.config.wait_for_pods_ready is not None
         case d.WorkloadQueued() | d.WorkloadReleased():
             workload.move(phases.PENDING, now)
-        case d.WorkloadPreempted():
-            workload.move(phases.STOPPING, now)
-            if decision.preemptor:
-                _strike(state, workload, state.workloads[decision.preemptor])
         case d.WorkloadEvicted():
             workload.move(phases.STOPPING, now)
             if decision.reason == Reason.PODS_READY_TIMEOUT:

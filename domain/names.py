@@ -51,3 +51,8 @@ def check_key(text: str) -> None:
             f"{quoted(text)} must be a key such as cpu or example.com/gpu: 1 to 63 of A-Z, a-z, "
             "0-9, '-', '_' and '.', optionally after a lower-case domain and '/'"
         )
+
+
+def decision_id(pool: str, seq: int, number: int) -> str:
+    """The id of an entry's `number`th decision, counted from 1."""
+    return f"{pool}/{seq}/{number}"

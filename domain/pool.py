@@ -2,6 +2,8 @@
 
 `handle` decides. `fold` applies an event and the decisions that were recorded for it, and chooses
 nothing, so a journal written under an older policy still opens.
+
+Each event passes here, so kinds are told by `type`: `isinstance` is slow to say no to a Struct.
 """
 
 from collections.abc import Iterator, Sequence
@@ -76,16 +78,16 @@ class Pool:
         state, seq, done = self.state, self.seq + 1, 0
         if time is not None:
             state.advance(time)
-        if is_rejected(decisions) or isinstance(event, Unreadable):
+        if is_rejected(decisions) or type(event) is Unreadable:
             pass
-        elif isinstance(event, Batch):
+        elif type(event) is Batch:
             for place, part in enumerate(event.events):
                 self._prepare_for(part)
                 apply_event(state, part, seq, place)
                 while done < len(decisions) and decisions[done].part == place:
                     apply_decision(state, decisions[done])
                     done += 1
-        elif not isinstance(event, PolicyChanged):
+        elif type(event) is not PolicyChanged:
             apply_event(state, event, seq, 0)
         state.refresh()
         for decision in decisions[done:]:
@@ -120,14 +122,14 @@ class Pool:
         return entry.decisions
 
     def _accept(self, entry: Entry, event: Event) -> None:
-        if isinstance(event, Unreadable):
+        if type(event) is Unreadable:
             raise Rejection(Code(event.code), event.message)
         if event.id is not None and (seq := self.ids.seq_of(event.id)):
             problem = f"belongs to another event, at seq {seq}"
             raise Rejection(Code.ID_CONFLICT, f"id: {quoted(event.id)} {problem}; use a new one")
-        if isinstance(event, Batch):
+        if type(event) is Batch:
             self._accept_batch(entry, event)
-        elif isinstance(event, PolicyChanged):
+        elif type(event) is PolicyChanged:
             self.state.unsettle_all()
         else:
             self._accept_part(entry, event, 0)
@@ -153,12 +155,12 @@ class Pool:
         answer(entry, part)
 
     def _prepare_for(self, part: Part) -> None:
-        if not isinstance(part, _CONFIG_EVENTS):
+        if type(part) not in _CONFIG_EVENTS:
             self.state.refresh()
 
     def _close(self, event: Event, decisions: Sequence[Decision]) -> None:
         self.seq += 1
-        if isinstance(event, PolicyChanged):
+        if type(event) is PolicyChanged:
             self.policy = event.version
         elif not is_rejected(decisions):
             self.ids.remember(event, self.seq)
@@ -166,4 +168,4 @@ class Pool:
 
 def is_rejected(decisions: Sequence[Decision]) -> bool:
     """Whether the event that gave these was rejected. Deadlines may have fired all the same."""
-    return bool(decisions) and isinstance(decisions[0], EventRejected)
+    return bool(decisions) and type(decisions[0]) is EventRejected

@@ -10,7 +10,7 @@ from hashlib import sha256
 import msgspec
 
 from fairlog.domain import limits
-from fairlog.domain.decisions import Decision, EventRejected, decision_id
+from fairlog.domain.decisions import Decision, EventRejected
 from fairlog.domain.errors import Code
 from fairlog.domain.events import (
     DEFAULT_POOL,
@@ -21,6 +21,7 @@ from fairlog.domain.events import (
     Unreadable,
     parts_of,
 )
+from fairlog.domain.names import decision_id
 from fairlog.domain.pool import POLICY_VERSION
 from fairlog.domain.times import to_datetime
 from fairlog.streams.errors import PoolPaused

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from heapq import merge
-
-from msgspec.structs import replace
 
 from fairlog.domain.scheduling.menu import menu_of
 from fairlog.domain.scheduling.offers import Offers, planner_for

@@ -6,7 +6,7 @@ from fairlog.domain.state.quota import Account
 class Block:
     """Good while its queue's `revision` is the same."""
 
-    __slots__ = ("claims", "growth", "revision", "rooms")
+    __slots__ = ("claims", "growth", "held", "revision", "rooms")
 
     def __init__(self, revision: int) -> None:
         self.revision = revision
@@ -16,8 +16,10 @@ class Block:
         self.claims: dict[Account, int] = {}
         # and, if set, until a node gains room.
         self.growth: int | None = None
+        self.held = True  # when last looked at
 
-    def include(self, other: "Block") -> None:
+    def include(self, other: "Block | None") -> None:
+        assert other
         for account, amount in other.rooms.items():
             lower(self.rooms, account, amount)
         for account, amount in other.claims.items():

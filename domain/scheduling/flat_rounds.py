@@ -21,11 +21,9 @@ _Place = tuple[bool, Merit, Queue, Offer | None]
 
 class FlatFairRounds(Rounds):
     def round(self) -> None:
-        everyone = self.entry.state.urgency.urgent
-        urgent = [each.shape.queue for each in everyone.values() if each.shape] if everyone else []
         places: list[_Place] = []
         for queue in self.waiting:
-            if queue.spec.strict_fifo or queue in urgent:
+            if queue.spec.strict_fifo or queue.line.urgent:
                 self._ask(queue, places)
             else:
                 best = queue.line.best_merit or self._best_merit(queue)

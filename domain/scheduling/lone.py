@@ -7,8 +7,8 @@ verdict stays the same until the queue's own use changes.
 from collections.abc import Sequence
 
 from fairlog.domain.objects import Strategy
-from fairlog.domain.scheduling.block import Block
-from fairlog.domain.scheduling.claims import DEPENDS, MAY_CLAIM, others_side, own_side
+from fairlog.domain.scheduling.block import Block, lower
+from fairlog.domain.scheduling.claims import DEPENDS, MAY_CLAIM, NO_CLAIM, claim_of, others_side
 from fairlog.domain.scheduling.fair_sums import FairSums, rivals_among
 from fairlog.domain.scheduling.menu import Menu
 from fairlog.domain.scheduling.plan import Plan
@@ -17,80 +17,101 @@ from fairlog.domain.scheduling.sums import Found, OwnCandidates, borrowers_besid
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.workload import Workload
 
-_ANY_ROOM = -(1 << 256)
+_NO_ROOM = 1 << 256
 
 
-class Lone(Block):
-    """The only block that such a shape can have. It is kept whether or not it holds."""
+class Lone:
+    """Plans for one shape, in a pool without nodes. It lasts as long as the shape's menu."""
 
-    __slots__ = ("_account", "_amount", "_claim", "_menu", "_own", "_queue", "_side", "_strategies")
+    __slots__ = (
+        "_claimed", "_claims", "_fair", "_fitting", "_menu", "_needed", "_own", "_priority",
+        "_queue", "_revision", "_side", "_strategies", "account", "amount",
+    )  # fmt: skip
 
     def __init__(
         self, queue: Queue, menu: Menu, priority: int, strategies: Sequence[Strategy]
     ) -> None:
         assert menu.lone
-        self._account, self._amount = account, amount = menu.lone
-        super().__init__(queue.revision)
-        self._queue, self._menu, self._strategies = queue, menu, strategies
-        self._own: OwnCandidates | None = None
-        freeable, staying = queue.split_use(account, priority)
-        self._side = own_side(queue, account, amount, freeable, staying, bool(strategies))
-        self._claim = amount - freeable if strategies else amount
-        if account.could_ever_hold(amount):
-            self.rooms[account] = _ANY_ROOM if self._side == MAY_CLAIM else amount - freeable
-            if self._side == DEPENDS:
-                self.claims[account] = self._claim
+        self.account, self.amount = menu.lone
+        self._queue, self._menu, self._priority = queue, menu, priority
+        self._strategies, self._fair = strategies, bool(strategies)
+        self._fitting = self._plan(([], 0))
+        self._claims = False
+        self._review()
 
-    def plan(self, workload: Workload) -> Plan | None:
+    def _review(self) -> None:
+        """Work out all that changes only with the queue's own use."""
+        queue, account, amount = self._queue, self.account, self.amount
+        self._revision = queue.revision
+        self._own: OwnCandidates | None = None
+        self._side, self._claimed, freeable = claim_of(
+            queue, account, amount, self._priority, self._fair
+        )
+        self._needed = amount - freeable  # the room with which its own victims could be enough
+        if not account.could_ever_hold(amount):
+            self._side, self._needed = NO_CLAIM, _NO_ROOM
+
+    def fitting(self) -> Plan:
+        """The plan when there is room for the amount."""
+        if self._fitting.height != self.account.borrow_height(self.amount):
+            self._fitting = self._plan(([], 0))
+        return self._fitting
+
+    def is_blocked(self, room: int) -> bool:
+        """Whether, with too little room, it is also out of reach. Ask this before `preempting`."""
+        if self._revision != self._queue.revision:
+            self._review()
+        self._claims = self._side == MAY_CLAIM or (
+            self._side == DEPENDS and others_side(self.account, self._claimed, self._fair)
+        )
+        return not self._claims and room < self._needed
+
+    def add_to(self, block: Block) -> None:
+        """What keeps it out of reach."""
+        lower(block.rooms, self.account, self._needed)
+        if self._side == DEPENDS:
+            lower(block.claims, self.account, self._claimed)
+
+    def preempting(self, workload: Workload, room: int) -> Plan | None:
         """Enough of the plan to make an offer or pass it over. None leaves it to the planner."""
-        account, amount = self._account, self._amount
-        short = amount - account.room()
-        if short <= 0:
-            return self._plan(([], 0))
-        if not account.nominal_covers(amount):
+        if not self.account.nominal_covers(self.amount):
             return None
-        if self._side == MAY_CLAIM or (
-            self._side == DEPENDS and others_side(account, self._claim, bool(self._strategies))
-        ):
-            return self._plan_with_siblings(workload, short)
-        return self._plan(self._own_victims(workload, short))
+        if self._claims:
+            return self._plan_with_siblings(workload, self.amount - room)
+        return self._plan(self._own_victims(workload, self.amount - room))
 
     def _plan_with_siblings(self, workload: Workload, short: int) -> Plan | None:
-        account, queue = self._account, self._queue
-        simple = (
-            queue.tree.has_one_pair() if self._strategies else not queue.spec.borrow_within_cohort
-        )
-        borrowers = borrowers_beside(queue, account.pair) if simple and queue.tree.is_flat else None
+        account, queue = self.account, self._queue
+        simple = queue.tree.has_one_pair() if self._fair else not queue.spec.borrow_within_cohort
+        borrowers = borrowers_beside(account) if simple and queue.tree.is_flat else None
         if borrowers is None:
             return None
-        if self._side == DEPENDS and self._strategies:
-            ours = queue.share_for(account.pair[1], account.above_nominal() + self._claim)
+        if self._side == DEPENDS and self._fair:
+            ours = queue.share_for(account.pair[1], account.above_nominal() + self._claimed)
             borrowers = rivals_among(borrowers, account.pair, ours)
         if not borrowers:
             return self._plan(self._own_victims(workload, short))
-        terms = self._search(workload), account, self._amount, borrowers
-        if self._strategies:
-            return self._plan(FairSums(*terms).run(self._strategies))
-        return self._plan(reclaim(*terms) or self._own_victims(workload, short))
+        search = self._search(workload)
+        if self._fair:
+            found = FairSums(search, account, self.amount, borrowers).run(self._strategies)
+            return self._plan(found)
+        found = reclaim(search, account, self.amount, borrowers)
+        return self._plan(found or self._own_victims(workload, short))
 
     def _own_victims(self, workload: Workload, short: int) -> Found | None:
-        # Under this policy the workloads of a shape differ in what they may take.
-        if (
-            self._own is None
-            or self._queue.spec.within_cluster_queue == "LowerOrNewerEqualPriority"
-        ):
-            self._own = OwnCandidates(self._search(workload), self._account)
+        if self._own is None:
+            self._own = OwnCandidates(self._search(workload), self.account)
         return self._own.freeing(short)
 
     def _search(self, workload: Workload) -> Search:
-        return Search(workload, self._queue, self._menu.only_demand, (self._account.pair,), False)
+        return Search(workload, self._queue, self._menu.only_demand, (self.account.pair,), False)
 
     def _plan(self, found: Found | None) -> Plan:
-        menu, account = self._menu, self._account
+        menu, account = self._menu, self.account
         plan = Plan(menu.request.counts, menu.only_demand, menu.only_assignment)
         if found:
             plan.complete = plan.viable = True
-            plan.height = account.borrow_height(self._amount - found[1])
+            plan.height = account.borrow_height(self.amount - found[1])
             if found[0]:
                 plan.contested, plan.victims = (account.pair,), found[0]
         return plan

@@ -5,6 +5,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
+from fairlog.domain.scheduling.block import Block
+from fairlog.domain.scheduling.lone import Lone
 from fairlog.domain.scheduling.menu import menu_of
 from fairlog.domain.scheduling.placing_plan import PlacingPlanner, stopping_gone
 from fairlog.domain.scheduling.plan import Plan, Planner, Start, plain_fit
@@ -16,6 +18,7 @@ from fairlog.domain.state.workload import LineRank, Workload
 
 _BY_AGE = "LowerOrNewerEqualPriority"
 _HEAD = attrgetter("head")
+_NOT_VIABLE = Plan((), {}, [])
 
 Starts = dict[Workload, Start]
 """Only those that are not empty."""
@@ -49,6 +52,7 @@ class Offers:
     def __init__(self, state: State, *, shortcuts: bool) -> None:
         self._state = state
         self._shortcuts = shortcuts
+        self._quota_alone = shortcuts and not state.has_nodes
         self.starts: Starts = {}
         self._reach = Reach(state)
 
@@ -70,14 +74,17 @@ class Offers:
             return None
         if queue.spec.strict_fifo:
             return self._head(queue)
+        if self._quota_alone and not self.starts and queue.spec.within_cluster_queue != _BY_AGE:
+            return (self._urgent(queue) if queue.line.urgent else None) or self._of_heads(queue)
         return self._first_viable(queue, self._reach.shapes(queue))
 
     def _may_offer(self, queue: Queue) -> bool:
-        line = queue.line
-        if line.block is not None and self._reach.holds(line.block):
-            return False
-        line.block = None
-        return line.size > 0
+        # A block that does not hold is kept: it will again, once somebody has taken the room.
+        if (block := queue.line.block) is not None:
+            block.held = self._reach.holds(block)
+            if block.held:
+                return False
+        return queue.line.size > 0
 
     def _head(self, queue: Queue) -> Offer | None:
         rank = queue.line.heads[0][0]
@@ -93,12 +100,8 @@ class Offers:
 
     def _first_viable(self, queue: Queue, shapes: Iterable[Shape]) -> Offer | None:
         """Go down the line, urgent workloads first, skipping those that would fare as one did."""
-        if urgent := self._state.urgency.urgent:
-            line = queue.line
-            ours = [w.line_rank() for w in urgent.values() if w.shape and w.shape.line is line]
-            for rank in sorted(ours):
-                if offer := self._try(queue, rank, True):
-                    return offer
+        if offer := self._urgent(queue):
+            return offer
         if not self._shortcuts:
             ranks: Iterable[LineRank] = (workload.line_rank() for workload in queue.line)
         elif self.starts or queue.spec.within_cluster_queue == _BY_AGE:
@@ -109,6 +112,41 @@ class Offers:
             if offer := self._try(queue, rank, False):
                 return offer
         return None
+
+    def _urgent(self, queue: Queue) -> Offer | None:
+        for rank in queue.line.urgent:
+            if offer := self._try(queue, rank, True):
+                return offer
+        return None
+
+    def _of_heads(self, queue: Queue) -> Offer | None:
+        """Shortcut: `_first_viable` and `Reach.shapes` in one loop, for the usual case."""
+        all_blocked, account, room = True, None, 0
+        for rank, shape in queue.line.heads:
+            if lone := shape.lone or self._lone(queue, shape):
+                if lone.account is not account:
+                    account, room = lone.account, lone.account.room()
+                if lone.amount <= room:
+                    return Offer(queue, rank, lone.fitting(), False)
+                if lone.is_blocked(room):
+                    continue
+                plan = lone.preempting(rank[3], room) or self.viable_plan(rank[3])
+                if plan and plan.viable:
+                    return Offer(queue, rank, plan, False)
+            elif self._reach.blocks(queue, shape):
+                continue
+            elif offer := self._try(queue, rank, False):
+                return offer
+            all_blocked = False
+        if all_blocked:
+            _block_line(queue)
+        return None
+
+    def _lone(self, queue: Queue, shape: Shape) -> Lone | None:
+        config = self._state.config
+        if (menu := menu_of(shape, config)).lone and queue.spec.within_cluster_queue != _BY_AGE:
+            shape.lone = Lone(queue, menu, shape.priority, config.fair_strategies)
+        return shape.lone
 
     def _try(self, queue: Queue, rank: LineRank, urgent: bool) -> Offer | None:
         workload = rank[3]
@@ -152,11 +190,23 @@ class Offers:
     def _quick_plan(self, queue: Queue, workload: Workload) -> Plan | None:
         """A plan that needs no planner, and has no sequel. None says nothing."""
         shape = workload.shape
-        if not self._shortcuts or self._state.has_nodes or shape is None:
+        if not self._quota_alone or shape is None:
             return None
-        if not queue.spec.strict_fifo and (lone := self._reach.lone(queue, shape)):
-            return lone.plan(workload)
-        return plain_fit(menu_of(shape, self._state.config))
+        if queue.spec.strict_fifo or not (lone := shape.lone or self._lone(queue, shape)):
+            return plain_fit(menu_of(shape, self._state.config))
+        room = lone.account.room()
+        if lone.amount <= room:
+            return lone.fitting()
+        return _NOT_VIABLE if lone.is_blocked(room) else lone.preempting(workload, room)
 
     def _planner(self, workload: Workload) -> Planner:
         return planner_for(self._state, workload, shortcuts=self._shortcuts)
+
+
+def _block_line(queue: Queue) -> None:
+    block = queue.line.block = Block(queue.revision)
+    for _, shape in queue.line.heads:
+        if shape.lone:
+            shape.lone.add_to(block)
+        else:
+            block.include(shape.block)

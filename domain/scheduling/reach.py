@@ -11,8 +11,7 @@ rounds then only check the block. It is thrown away when the use of its own queu
 from collections.abc import Iterator
 
 from fairlog.domain.scheduling.block import Block, lower
-from fairlog.domain.scheduling.claims import DEPENDS, MAY_CLAIM, others_side, own_side
-from fairlog.domain.scheduling.lone import Lone
+from fairlog.domain.scheduling.claims import DEPENDS, MAY_CLAIM, claim_of, others_side
 from fairlog.domain.scheduling.menu import Course, Option, menu_of
 from fairlog.domain.state.line import Shape
 from fairlog.domain.state.queue import Queue
@@ -43,38 +42,24 @@ class Reach:
         """Those of the line that may be viable, in the order of their heads."""
         if queue.spec.strict_fifo:
             return  # its head makes an offer, viable or not
-        line, revision = queue.line, queue.revision
         all_blocked = True
-        for _, shape in line.heads:
-            block = shape.block
-            if block is None or block.revision != revision:
-                block = shape.block = self._find_block(queue, shape)
-            if block is not None:
-                if self.holds(block):
-                    continue
-                if type(block) is not Lone:
-                    shape.block = self._find_block(queue, shape)
-                    if shape.block is not None:
-                        continue
-            all_blocked = False
-            yield shape
+        for _, shape in queue.line.heads:
+            if not self.blocks(queue, shape):
+                all_blocked = False
+                yield shape
         if all_blocked:
-            line.block = Block(revision)
-            for _, shape in line.heads:
-                assert shape.block
-                line.block.include(shape.block)
+            block = queue.line.block = Block(queue.revision)
+            for _, shape in queue.line.heads:
+                block.include(shape.block)
 
-    def lone(self, queue: Queue, shape: Shape) -> Lone | None:
-        if shape.block is None or shape.block.revision != queue.revision:
-            shape.block = (
-                self._find_block(queue, shape) if menu_of(shape, self._state.config).lone else None
-            )
-        return shape.block if isinstance(shape.block, Lone) else None
+    def blocks(self, queue: Queue, shape: Shape) -> bool:
+        block = shape.block
+        if block is None or block.revision != queue.revision or not self.holds(block):
+            block = shape.block = self._find_block(queue, shape)
+        return block is not None
 
     def _find_block(self, queue: Queue, shape: Shape) -> Block | None:
         menu = menu_of(shape, self._state.config)
-        if menu.lone and not self._state.has_nodes:
-            return Lone(queue, menu, shape.priority, self._state.config.fair_strategies)
         for course in menu.courses:
             if not course.pods.least:
                 continue
@@ -99,22 +84,17 @@ class Reach:
                 continue
             if not account.could_ever_hold(amount):
                 return True
-            needed = amount - queue.split_use(account, priority)[0]
-            if needed > room and self._has_no_claim(block, queue, priority, account, amount):
-                lower(block.rooms, account, needed)
+            side, claimed, freeable = claim_of(queue, account, amount, priority, self._fair)
+            if amount - freeable > room and self._has_no_claim(block, account, side, claimed):
+                lower(block.rooms, account, amount - freeable)
                 return True
         return False
 
-    def _has_no_claim(
-        self, block: Block, queue: Queue, priority: int, account: Account, amount: int
-    ) -> bool:
-        freeable, staying = queue.split_use(account, priority)
-        side = own_side(queue, account, amount, freeable, staying, self._fair)
+    def _has_no_claim(self, block: Block, account: Account, side: int, claimed: int) -> bool:
         if side == DEPENDS:
-            claim = amount - freeable if self._fair else amount
-            if others_side(account, claim, self._fair):
+            if others_side(account, claimed, self._fair):
                 return False
-            lower(block.claims, account, claim)
+            lower(block.claims, account, claimed)
         return side != MAY_CLAIM
 
     def _nodes_bar(
@@ -129,8 +109,11 @@ class Reach:
             return False
         if queue.preempts:
             # With no room, every pair is contested, so one without a claim is enough.
-            asks = ((account, each * count) for account, each in option.asks if each)
-            if not any(self._has_no_claim(block, queue, priority, *ask) for ask in asks):
+            for account, each in option.asks:
+                side, claimed, _ = claim_of(queue, account, each * count, priority, self._fair)
+                if each and self._has_no_claim(block, account, side, claimed):
+                    break
+            else:
                 return False
             whose = None if queue.spec.within_cluster_queue == "Never" else queue.name
             if state.clearings.could_place(gang, whose, queue.exposed_below(priority)):

@@ -7,9 +7,9 @@ the root's room for a victim of a sibling that keeps nothing back.
 import heapq
 from bisect import bisect_left
 from collections.abc import Iterator
+from typing import cast
 
 from fairlog.domain.decisions import Reason
-from fairlog.domain.objects import Pair
 from fairlog.domain.scheduling.search import Search, Victims
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import Account
@@ -81,17 +81,9 @@ class Tally:
         return victims[::-1], own_freed
 
 
-def borrowers_beside(queue: Queue, pair: Pair) -> dict[Queue, int] | None:
-    """How much each active sibling borrows, or None if sums could not follow one of them."""
-    borrowers = {}
-    for other in queue.tree.queues:
-        theirs = other.accounts.get(pair)
-        if theirs is not None and (borrowed := theirs.borrowed()) and other is not queue:
-            if theirs.keeps_any() or not theirs.listed:
-                return None
-            if not other.inactive:
-                borrowers[other] = borrowed
-    return borrowers
+def borrowers_beside(account: Account) -> dict[Queue, int] | None:
+    """In a tree of one cohort, all siblings are queues."""
+    return cast("dict[Queue, int] | None", account.borrowing_siblings())
 
 
 def reclaim(
@@ -103,21 +95,20 @@ def reclaim(
     If it fails, or no sibling has a candidate, what remains is the queue's own.
     """
     queue = search.queue
-    if not any(next(search.all_candidates(other), None) for other in borrowers):
-        return None
     tally = Tally(account, amount, account.above_nominal() + amount)
     # More from others than this would all be spared again.
-    from_others = tally.short - max(0, tally.own_short)
+    from_others, taken_any = tally.short - max(0, tally.own_short), False
     for place, own in enumerate(search.lists(queue)):
         for rank, size in _cheapest_first(search, borrowers, place) if from_others > 0 else ():
             if tally.take(rank[3], size, _RECLAIMED):
                 return tally.spare()
-            from_others -= size
+            from_others, taken_any = from_others - size, True
             if from_others <= 0:
                 break
         for rank in search.candidates(queue, own, search.highest_priority(queue)) if own else ():
             if tally.take(rank[3], rank[3].footprint.usage[account], _OWN):
-                return tally.spare()
+                some = taken_any or any(next(search.all_candidates(q), None) for q in borrowers)
+                return tally.spare() if some else None
     return None
 
 

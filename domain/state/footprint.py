@@ -8,6 +8,8 @@ from fairlog.domain.state.nodes import Node, Nodes
 from fairlog.domain.state.quota import Demand, Member, charge, refund
 from fairlog.domain.state.request import Need, Request
 
+_REMEMBERED = 64
+
 
 class Footprint:
     __slots__ = ("spots", "usage")
@@ -43,6 +45,24 @@ def footprint_of(
         if entry.nodes:
             spots += tuple((nodes.named(name), pods.need, n) for name, n in entry.nodes.items())
     return Footprint(usage, spots)
+
+
+class Footprints:
+    """One queue's. Workloads that were given the same, and no nodes, share a footprint."""
+
+    def __init__(self, queue: Member) -> None:
+        self._queue = queue
+        self._latest: dict[Request, tuple[Assignment, Footprint]] = {}
+
+    def of(self, request: Request, assignment: Assignment, nodes: Nodes) -> Footprint:
+        if (latest := self._latest.get(request)) and latest[0] == assignment:
+            return latest[1]
+        footprint = footprint_of(request, self._queue, assignment, nodes)
+        if not footprint.spots:
+            if len(self._latest) >= _REMEMBERED:
+                self._latest.clear()
+            self._latest[request] = assignment, footprint
+        return footprint
 
 
 @contextmanager

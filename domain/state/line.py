@@ -12,6 +12,7 @@ from fairlog.domain.state.workload import LineRank, Workload
 
 if TYPE_CHECKING:
     from fairlog.domain.scheduling.block import Block
+    from fairlog.domain.scheduling.lone import Lone
     from fairlog.domain.scheduling.menu import Menu
     from fairlog.domain.state.queue import Queue
 
@@ -28,7 +29,7 @@ class Shape:
     """Pending workloads that ask the same of the same LocalQueue, and so get the same answer."""
 
     __slots__ = (
-        "block", "head", "line", "local_queue", "members", "menu", "namespace",
+        "block", "head", "line", "local_queue", "lone", "members", "menu", "namespace",
         "priority", "queue", "request",
     )  # fmt: skip
 
@@ -43,6 +44,7 @@ class Shape:
         self.queue: Queue | None = None
         self.line: Line | None = None
         self.menu: Menu | None = None
+        self.lone: Lone | None = None
         self.block: Block | None = None
 
     def add(self, workload: Workload) -> None:
@@ -64,7 +66,8 @@ class Shape:
             self.members.remove(workload.line_rank())
 
     def join(self, queue: "Queue | None", line: "Line | None") -> None:
-        self.queue, self.line, self.menu, self.block = queue, line, None, None
+        self.queue, self.line = queue, line
+        self.menu = self.lone = self.block = None
         if line is not None and self.head:
             line.size += len(self.members)
             insort(line.heads, (self.head, self))
@@ -82,12 +85,13 @@ class Shape:
 
 
 class Line:
-    __slots__ = ("best_merit", "block", "heads", "size")
+    __slots__ = ("best_merit", "block", "heads", "size", "urgent")
 
     def __init__(self) -> None:
         self.heads: list[tuple[LineRank, Shape]] = []  # each shape's first, in line order
+        self.urgent: list[LineRank] = []  # in line order
         self.size = 0
-        self.block: Block | None = None  # set while nobody in it can make an offer
+        self.block: Block | None = None  # while it holds, nobody in it can make an offer
         self.best_merit: tuple[bool, float, LineRank] | None = None
 
     def __iter__(self) -> Iterator[Workload]:

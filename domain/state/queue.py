@@ -7,6 +7,7 @@ from typing import ClassVar
 from fairlog.domain.objects import ClusterQueue
 from fairlog.domain.pods import Assignment
 from fairlog.domain.state.config import Config
+from fairlog.domain.state.footprint import Footprints
 from fairlog.domain.state.line import Line
 from fairlog.domain.state.quota import Account, Member
 from fairlog.domain.state.workload import STOPPING, VictimRank, Workload
@@ -23,6 +24,7 @@ class Queue(Member):
     def __init__(self, spec: ClusterQueue, parent: Member | None, config: Config) -> None:
         super().__init__(spec, parent)
         self.inactive = _why_inactive(spec, parent, config)
+        self.is_active = not self.inactive
         self.reclaims = parent is not None and spec.reclaim_within_cohort != "Never"
         self.preempts = self.reclaims or spec.within_cluster_queue != "Never"
         self.line = Line()
@@ -30,12 +32,10 @@ class Queue(Member):
         # Admitted workloads, cheapest to preempt first. Those that await checks count as running.
         self.running: list[VictimRank] = []
         self.stopping: list[VictimRank] = []
+        self.footprints = Footprints(self)
         self._by_priority: dict[Account, dict[int, int]] = {}
         self._sizes: dict[Account, dict[int, int]] | None = None
-        self.revision = 0  # changes with what `split_use` would answer
-
-    def counts_for_height(self) -> bool:
-        return not self.inactive
+        self.revision = 0  # changes with its victims, and so with what `split_use` would answer
 
     def admitted(self) -> Iterator[Workload]:
         return (rank[3] for ranks in (self.stopping, self.running) for rank in ranks)
@@ -73,6 +73,15 @@ class Queue(Member):
             self._count_sizes(self._sizes, workload, -1)
         ranks = self.stopping if workload.phase == STOPPING else self.running
         del ranks[bisect_left(ranks, workload.victim_rank())]
+
+    def stop(self, workload: Workload, now: int) -> None:
+        """It moves to the front of the victims, and the sums stay as they are."""
+        rank = workload.victim_rank()
+        del self.running[bisect_left(self.running, rank)]
+        workload.move(STOPPING, now)
+        insort(self.stopping, rank)
+        self.revision += 1
+        self.line.block = None
 
     def tally(self, workload: Workload, sign: int) -> None:
         """Keep the sums by priority that bound what preemption could free."""

@@ -28,8 +28,8 @@ class Account:
     """One member's quota and use of one pair."""
 
     __slots__ = (
-        "ceiling", "kept", "listed", "member", "nominal", "own", "pair", "parent", "potential",
-        "use",
+        "ceiling", "children", "kept", "listed", "member", "nominal", "own", "pair", "parent",
+        "potential", "use",
     )  # fmt: skip
 
     def __init__(self, member: "Member", pair: Pair, lent_by_children: int | None) -> None:
@@ -42,12 +42,14 @@ class Account:
         self.kept = 0 if quota.lending_limit is None else max(0, self.own - quota.lending_limit)
         self.ceiling = None if quota.borrowing_limit is None else self.own + quota.borrowing_limit
         self.parent: Account | None = None
+        self.children: list[Account] = []
         self.potential = self.own
         self.use = 0
 
     def link(self) -> None:
         if self.member.parent:
             self.parent = self.member.parent.account(self.pair)
+            self.parent.children.append(self)
             self.potential = self.kept + self.parent.potential
             if self.ceiling is not None:
                 self.potential = min(self.potential, self.ceiling)
@@ -66,10 +68,10 @@ class Account:
 
     def room(self) -> int:
         """How much more it could take now. Negative if a limit above it is overdrawn."""
-        use = self.use
-        if self.parent is None:
+        use, parent, kept = self.use, self.parent, self.kept
+        if parent is None:
             return self.own - use
-        room, kept = self.parent.room(), self.kept
+        room = parent.own - parent.use if parent.parent is None else parent.room()
         if self.ceiling is not None:
             cap = self.ceiling - (use if use > kept else kept)
             if cap < room:
@@ -91,8 +93,17 @@ class Account:
         """What it never lends, and does not use."""
         return max(0, self.kept - self.use)
 
-    def keeps_any(self) -> bool:
-        return self.kept > 0
+    def borrowing_siblings(self) -> "dict[Member, int] | None":
+        """How much each borrows, or None if one of them keeps quota back or does not list it."""
+        assert self.parent
+        borrowers = {}
+        for other in self.parent.children:
+            if other.use > other.own and other is not self:
+                if other.kept or not other.listed:
+                    return None
+                if other.member.is_active:
+                    borrowers[other.member] = other.use - other.own
+        return borrowers
 
     def borrowed(self) -> int:
         return self.use - self.own if self.use > self.own else 0
@@ -175,6 +186,7 @@ class Member:
         self.children: list[Member] = []
         self.path: tuple[Member, ...] = (self, *parent.path) if parent else (self,)
         self.height = 0
+        self.is_active = True  # as a cohort always is
         self.accounts: dict[Pair, Account] = {}
         # Remembered until the use changes.
         self.known_standing: float | None = None
@@ -197,7 +209,7 @@ class Member:
         lent: dict[Pair, int] = {}
         for child in self.children:
             child._gather()
-            if child.counts_for_height():
+            if child.is_active:
                 self.height = max(self.height, child.height + 1)
             for pair, account in child.accounts.items():
                 lent[pair] = lent.get(pair, 0) + account.own - account.kept
@@ -214,9 +226,6 @@ class Member:
             self._lendable[resource] = float(sum(self.account(a.pair).potential for a in accounts))
         for child in self.children:
             child._link()
-
-    def counts_for_height(self) -> bool:
-        return True
 
     def account(self, pair: Pair) -> Account:
         """Also for a pair that it does not list, which adopted or older work may still use."""

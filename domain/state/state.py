@@ -4,13 +4,11 @@ To change a workload: `detach` it from the indexes, set its facts, and `attach` 
 indexes are then always what a recount would give, whether decisions are being made or folded.
 """
 
-from copy import copy
-
 from fairlog.domain.state.changes import Changes, Originals
 from fairlog.domain.state.clearings import Clearings
 from fairlog.domain.state.config import Config
 from fairlog.domain.state.deadlines import deadline
-from fairlog.domain.state.footprint import NOTHING, footprint_of
+from fairlog.domain.state.footprint import NOTHING
 from fairlog.domain.state.line import Shape, ShapeKey, shape_key
 from fairlog.domain.state.nodes import Nodes, NodeSpec
 from fairlog.domain.state.queue import Forest, Queue
@@ -60,6 +58,8 @@ class State:
     def advance(self, time: int) -> None:
         if time > self.clock:
             self.clock = time
+        if self.timers.first is None:
+            return
         for key in self.timers.due(PROTECTION, self.clock):
             self.detach(self.workloads[key])
             self.attach(self.workloads[key])
@@ -79,7 +79,7 @@ class State:
     def touch(self, workload: Workload) -> None:
         """Call before changing a fact that no index reads, and `arm` afterwards."""
         if self.originals is not None and workload.key not in self.originals.workloads:
-            self.originals.workloads[workload.key] = copy(workload)
+            self.originals.workloads[workload.key] = workload.copy()
         if self.changes is not None:
             self.changes.workloads.add(workload.key)
 
@@ -113,6 +113,20 @@ class State:
         if self.timers.first is not None:
             self.timers.set(WORKLOAD, workload.key, None)
 
+    def stop(self, workload: Workload) -> None:
+        """Move an admitted workload to `Stopping`. Shortcut: without nodes its use stays put."""
+        if self.has_nodes or workload.protected or self.unindexed is not None:
+            self.detach(workload)
+            workload.move(STOPPING, self.clock)
+            self.attach(workload)
+            return
+        queue = self.queues[workload.cluster_queue or ""]
+        self.touch(workload)
+        queue.stop(workload, self.clock)
+        self.stopping[workload.key] = workload
+        self._queue_changed(queue)
+        self.arm(workload)
+
     def index_all(self) -> None:
         """Attach the workloads that catching up has put off."""
         if waiting := self.unindexed:
@@ -144,6 +158,8 @@ class State:
         self._line_changed(shape)
 
     def _leave_line(self, workload: Workload) -> None:
+        if self.urgency.victims_waiting:
+            self._unsettle(self.urgency.leave(workload))
         shape, workload.shape = workload.shape, None
         assert shape
         shape.remove(workload)
@@ -151,8 +167,6 @@ class State:
         if workload.hold:
             self._note_hold(workload)
             del self.holders[workload.key]
-        if self.urgency.victims_waiting:
-            self._unsettle(self.urgency.leave(workload))
         self._line_changed(shape)
 
     def _new_shape(self, key: ShapeKey, workload: Workload) -> Shape:
@@ -185,7 +199,7 @@ class State:
         else:
             queue.tree.waiting.pop(queue, None)
         # A line that is known to be blocked stays so when one more of the same comes or one goes.
-        if shape.line is None or shape.line.block is None:
+        if shape.line is None or (block := shape.line.block) is None or not block.held:
             self.unsettled.add(queue.tree.index)
 
     def _unsettle(self, workloads: list[Workload]) -> None:
@@ -202,7 +216,7 @@ class State:
     def _seat(self, workload: Workload) -> None:
         assert workload.cluster_queue and workload.assignment is not None
         queue = self.queues[workload.cluster_queue]
-        footprint = footprint_of(workload.request, queue, workload.assignment, self.nodes)
+        footprint = queue.footprints.of(workload.request, workload.assignment, self.nodes)
         workload.footprint = footprint
         workload.pinned = workload.request.names_node and queue.spec.allow_required_node
         workload.protected = False
@@ -241,10 +255,14 @@ class State:
         if queue.preempts and not (self._planted_with_nodes and workload.phase == STOPPING):
             queue.tally(workload, sign)
         queue.line.best_merit = None
+        self._queue_changed(queue)
+        if self.changes is not None and workload.footprint.spots:
+            self.changes.nodes.update(node.name for node, _, _ in workload.footprint.spots)
+
+    def _queue_changed(self, queue: Queue) -> None:
         self.unsettled.add(queue.tree.index)
         if self.changes is not None:
             self.changes.queues.add(queue.name)
-            self.changes.nodes.update(node.name for node, _, _ in workload.footprint.spots)
 
     def _room_changed(self) -> None:
         self.growth += 1
@@ -306,6 +324,7 @@ class State:
         for shape in self._shapes.values():
             self._route(shape)
             self._line_changed(shape)
+        self.urgency.relist()
         for key, start in self.quota_timers.items():
             self._arm_quota_timer(key, start)
         if self.changes is not None:

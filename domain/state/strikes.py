@@ -1,5 +1,7 @@
 """Which pending workloads are urgent: those that have twice preempted somebody who now waits."""
 
+from bisect import insort
+
 from fairlog.domain.state.workload import URGENT_STRIKES, Identity, Workload
 
 
@@ -11,13 +13,31 @@ class Urgency:
 
     def enter(self, workload: Workload) -> list[Workload]:
         """A workload became pending. Returns the others whose urgency this changes."""
-        if workload.identity in self.victims_waiting:
-            self.urgent[workload.key] = workload
+        self._set(workload, workload.identity in self.victims_waiting)
         return self._count(workload, 1)
 
     def leave(self, workload: Workload) -> list[Workload]:
-        self.urgent.pop(workload.key, None)
+        """Call while it still has its shape."""
+        self._set(workload, False)
         return self._count(workload, -1)
+
+    def relist(self) -> None:
+        """The lines are new ones."""
+        for workload in self.urgent.values():
+            if workload.shape and (line := workload.shape.line) is not None:
+                insort(line.urgent, workload.line_rank())
+
+    def _set(self, workload: Workload, urgent: bool) -> None:
+        if urgent == (workload.key in self.urgent):
+            return
+        assert workload.shape
+        ranks = [] if workload.shape.line is None else workload.shape.line.urgent
+        if urgent:
+            self.urgent[workload.key] = workload
+            insort(ranks, workload.line_rank())
+        else:
+            del self.urgent[workload.key]
+            ranks[:] = [rank for rank in ranks if rank[3] is not workload]
 
     def _count(self, victim: Workload, step: int) -> list[Workload]:
         changed = []
@@ -29,8 +49,5 @@ class Urgency:
             preemptor = self._workloads.get(identity[0])
             if preemptor and preemptor.shape and preemptor.identity == identity:
                 changed.append(preemptor)
-                if waiting:
-                    self.urgent[preemptor.key] = preemptor
-                else:
-                    self.urgent.pop(preemptor.key, None)
+                self._set(preemptor, waiting > 0)
         return changed

@@ -1,8 +1,8 @@
 """A workload, its phases, and the legal moves between them."""
 
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
-
-from msgspec import Struct
 
 from fairlog.domain import events
 from fairlog.domain.pods import Assignment
@@ -63,7 +63,8 @@ class Hold(NamedTuple):
     assignment: Assignment
 
 
-class Workload(Struct, eq=False):
+@dataclass(eq=False, repr=False, slots=True)
+class Workload:
     """Values are replaced and never edited in place, so a shallow copy preserves a workload."""
 
     key: str
@@ -113,6 +114,9 @@ class Workload(Struct, eq=False):
     def __repr__(self) -> str:
         return f"<{self.phase} {self.key}>"
 
+    def copy(self) -> "Workload":
+        return Workload(*_values(self))
+
     @property
     def identity(self) -> Identity:
         return self.key, self.uid
@@ -156,6 +160,9 @@ class Workload(Struct, eq=False):
         self.checks = self.ready_checks = self.marks = ()
         self.awaits_start = self.started = False
         self.started_on = self.reported = frozenset()
+
+
+_values = attrgetter(*(field.name for field in fields(Workload)))
 
 
 def workload_key(namespace: str, name: str) -> str:
