@@ -5,11 +5,17 @@ from abc import ABC, abstractmethod
 import msgspec
 
 from fairlog.domain.pool import Pool
+from fairlog.streams.errors import Overloaded
 from fairlog.streams.journal import Journal
 
-# Past either, `publish` refuses at once rather than let a queue grow.
 MAX_WAITING_EVENTS = 10_000
 MAX_WAITING_BYTES = 64 * 1024 * 1024
+
+
+def refuse_overload(events: int, size: int) -> None:
+    """With this much waiting, `publish` refuses at once rather than let a queue grow."""
+    if events >= MAX_WAITING_EVENTS or size >= MAX_WAITING_BYTES:
+        raise Overloaded(f"{events} events are waiting: try again shortly")
 
 
 class Answer(msgspec.Struct, gc=False):

@@ -22,11 +22,11 @@ from fairlog.domain.reading import for_pool, read_event
 from fairlog.domain.times import SECOND
 from fairlog.streams import clock, replay
 from fairlog.streams.embedded.journal import SqliteJournal
-from fairlog.streams.errors import Damaged, NotFound, Overloaded, PoolPaused, Unavailable
+from fairlog.streams.errors import Damaged, NotFound, PoolPaused, Unavailable
 from fairlog.streams.ledger import Ledger
 from fairlog.streams.recorder import Duplicate, Outcome, Recorder
 from fairlog.streams.records import Record
-from fairlog.streams.service import MAX_WAITING_BYTES, MAX_WAITING_EVENTS, Answer, Service
+from fairlog.streams.service import Answer, Service, refuse_overload
 
 log = logging.getLogger(__name__)
 
@@ -93,8 +93,7 @@ class EmbeddedService(Service):
     async def publish(self, pool: str, data: bytes, sender: str | None = None) -> Answer:
         if self._trouble:
             raise _again(self._trouble)
-        if len(self._waiting) >= MAX_WAITING_EVENTS or self._waiting_bytes >= MAX_WAITING_BYTES:
-            raise Overloaded(f"{len(self._waiting)} events are waiting: try again shortly")
+        refuse_overload(len(self._waiting), self._waiting_bytes)
         pool, event = for_pool(read_event(data), pool)
         if event.id is None:
             event = msgspec.structs.replace(event, id=uuid.uuid4().hex)

@@ -11,14 +11,14 @@ from fairlog.domain.errors import FairlogError, Unreachable
 from fairlog.domain.events import DEFAULT_POOL, ConfigEvent, Event, NodeEvent, parts_of
 from fairlog.domain.pool import Pool
 from fairlog.domain.reading import for_pool, read_event
-from fairlog.streams.errors import Damaged, NotFound, Overloaded, PoolPaused, TimedOut, Unavailable
+from fairlog.streams.errors import Damaged, NotFound, PoolPaused, TimedOut, Unavailable
 from fairlog.streams.kafka import connection, reading, wire
 from fairlog.streams.kafka.journal import KafkaJournal
 from fairlog.streams.kafka.publisher import Publisher
 from fairlog.streams.kafka.replicas import Replicas
 from fairlog.streams.kafka.settings import KafkaSettings
 from fairlog.streams.records import read_heading, read_record
-from fairlog.streams.service import MAX_WAITING_BYTES, MAX_WAITING_EVENTS, Answer, Service
+from fairlog.streams.service import Answer, Service, refuse_overload
 
 log = logging.getLogger(__name__)
 
@@ -75,8 +75,7 @@ class KafkaService(Service):
     async def publish(self, pool: str, data: bytes, sender: str | None = None) -> Answer:
         if self._trouble:
             raise Unavailable(self._trouble)
-        if len(self._waiting) >= MAX_WAITING_EVENTS or self._waiting_bytes >= MAX_WAITING_BYTES:
-            raise Overloaded(f"{len(self._waiting)} events are waiting: try again shortly")
+        refuse_overload(len(self._waiting), self._waiting_bytes)
         home, event = for_pool(read_event(data), pool)
         request = uuid.uuid4().hex
         waiting = _Waiting(home, event.id or request, asyncio.get_running_loop().create_future())

@@ -161,7 +161,7 @@ async def test_one_event_may_cause_fifty_thousand_decisions(service):
 
 
 async def test_overload_is_refused_and_not_queued(service, monkeypatch):
-    monkeypatch.setattr(embedded, "MAX_WAITING_EVENTS", 3)
+    monkeypatch.setattr("fairlog.streams.service.MAX_WAITING_EVENTS", 3)
     results = await send(service, *[submit(name) for name in "abcde"], return_exceptions=True)
     assert [isinstance(result, Overloaded) for result in results] == [False] * 3 + [True] * 2
     assert (await send(service, submit("f")))[0].seq == 4
