@@ -111,7 +111,8 @@ async def _check_configs(admin: AIOKafkaAdminClient, settings: KafkaSettings) ->
             if found != wanted and not enough:
                 raise FairlogError(
                     f"the topic {topic} has {key}={found}, and fairlog needs {key}={wanted}: "
-                    f"kafka-configs.sh --alter --topic {topic} --add-config {key}={wanted}"
+                    f"kafka-configs.sh --bootstrap-server {settings.servers} "
+                    f"--alter --topic {topic} --add-config {key}={wanted}"
                 )
 
 

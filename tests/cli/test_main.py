@@ -86,6 +86,21 @@ def test_a_flag_wins_over_its_variable(cli, monkeypatch):
     assert (event["queue"], event["podSets"][0]["requests"]) == ("main", {"cpu": "2"})
 
 
+def test_a_flag_that_names_a_place_wins_over_the_variables_of_others(cli, url, monkeypatch):
+    journal = cli("export")
+    for name, value in (("KAFKA", "127.0.0.1:1"), ("REDIS", "redis://127.0.0.1:1")):
+        monkeypatch.setenv(f"FAIRLOG_{name}", value)
+    cli("restore - --data copy", journal)
+    assert cli(f"audit --url {url} -o json") == cli("audit --data copy -o json")
+    assert cli.run("restore - --data other --kafka 127.0.0.1:1", journal).exit_code == 2
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_usage_line_says_each_thing_once(offline, name):
+    usage = offline(f"{name} --help").splitlines()[0]
+    assert not re.search(r"\.\.\.[]}]+\.\.\.|\[\[", usage)
+
+
 MISTAKES = {
     "a misspelt command": ("sumbit", 2, "Did you mean 'submit'"),
     "an unknown kind": ("get pods", 2, "none of queues"),

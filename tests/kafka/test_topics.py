@@ -67,7 +67,7 @@ async def test_an_unsafe_topic_is_refused_with_the_mend(settings, role, key, val
     configs = topics.REQUIRED[role] | {key: value}
     async with connection.admin(settings) as admin:
         await admin.create_topics([NewTopic(settings.topic(role), PARTITIONS, 1, None, configs)])
-    with pytest.raises(FairlogError, match=f"{role} has {key}={value}.*--add-config"):
+    with pytest.raises(FairlogError, match=f"{role} has {key}={value}.*--bootstrap-server"):
         await topics.prepare(settings)
 
 

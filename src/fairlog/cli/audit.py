@@ -32,7 +32,7 @@ def audit(
     kafka: KafkaSettings | None,
     file: Annotated[
         Path | None,
-        typer.Argument(metavar="[FILE]", allow_dash=True, help="A journal; - for standard input."),
+        typer.Argument(metavar="FILE", allow_dash=True, help="A journal; - for standard input."),
     ] = None,
     pool: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this pool.  [default: all]")

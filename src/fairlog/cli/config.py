@@ -87,9 +87,9 @@ def _warn_of_inactive(client: Client, names: set[str]) -> None:
 def delete(
     client: Client,
     kind: Annotated[
-        str | None, typer.Argument(metavar="[KIND]", help="A manifest's kind, or Node.")
+        str | None, typer.Argument(metavar="KIND", help="A manifest's kind, or Node.")
     ] = None,
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME...]")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="NAME")] = None,
     files: Files = [],  # noqa: B006 (Typer makes a new list)
     namespace: Namespace = DEFAULT_NAMESPACE,
     dry_run: DryRun = False,

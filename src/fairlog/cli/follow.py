@@ -29,7 +29,7 @@ class Goal(StrEnum):
 def watch(
     client: Client,
     workload: Annotated[
-        str | None, typer.Argument(metavar="[WORKLOAD]", help="Only this NAME or NAMESPACE/NAME.")
+        str | None, typer.Argument(metavar="WORKLOAD", help="Only this NAME or NAMESPACE/NAME.")
     ] = None,
     namespace: Annotated[
         str | None,

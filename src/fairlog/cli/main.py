@@ -16,6 +16,8 @@ from fairlog.cli.text import printable
 from fairlog.domain.errors import FairlogError
 
 _LEADING_OPTIONS = ("--url", "--pool", "--token", "--request-timeout", "--namespace", "-n")
+# Each names a different place for the journal.
+_PLACES = (("url",), ("data",), ("journal",), ("kafka", "redis"))
 
 
 class LazyGroup(TyperGroup):
@@ -71,6 +73,22 @@ class LazyGroup(TyperGroup):
             _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
 
 
+class Command(TyperCommand):
+    def invoke(self, ctx: Any) -> Any:
+        """A flag that names a place also wins over the variables that name other places."""
+
+        def given(name: str, how: str) -> bool:
+            source = ctx.get_parameter_source(name)
+            return source is not None and source.name == how
+
+        typed = [names for names in _PLACES if any(given(name, "COMMANDLINE") for name in names)]
+        others = {name for names in _PLACES if typed and names not in typed for name in names}
+        for option in self.params:
+            if option.name in others and given(option.name, "ENVIRONMENT"):
+                ctx.params[option.name] = option.default
+        return super().invoke(ctx)
+
+
 def _fail(message: str, status: int = exits.FAILED) -> NoReturn:
     for line in message.splitlines():
         print(f"error: {printable(line)}", file=sys.stderr)
@@ -87,7 +105,7 @@ def load(name: str) -> Any:
     else:
         # Or a negative priority would be taken for an option.
         settings = {"ignore_unknown_options": name == "set-priority"}
-        holder.command(name, context_settings=settings)(target)
+        holder.command(name, cls=Command, context_settings=settings)(target)
     command = typer.main.get_group(holder).commands[name]
     _finish(command)
     return command

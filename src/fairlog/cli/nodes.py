@@ -21,7 +21,7 @@ POLL_SECONDS = 0.25
 Nodes = Annotated[
     list[str],
     typer.Argument(
-        metavar="NODE...",
+        metavar="NODE",
         help="NAME or node/NAME.",
         callback=lambda names: [name.removeprefix("node/") for name in names],
     ),

@@ -33,7 +33,7 @@ def restore(
     kafka: KafkaSettings | None,
     exports: Annotated[
         list[Path],
-        typer.Argument(metavar="EXPORT...", allow_dash=True, help="Files; - for standard input."),
+        typer.Argument(metavar="EXPORT", allow_dash=True, help="Files; - for standard input."),
     ],
     data: Annotated[
         Path | None,

@@ -37,9 +37,7 @@ Timeout = Annotated[
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Show what would be decided now, and change nothing.")
 ]
-Workloads = Annotated[
-    list[str], typer.Argument(metavar="WORKLOAD...", help="NAME or NAMESPACE/NAME.")
-]
+Workloads = Annotated[list[str], typer.Argument(metavar="WORKLOAD", help="NAME or NAMESPACE/NAME.")]
 Workload = Annotated[str, typer.Argument(metavar="WORKLOAD", help="NAME or NAMESPACE/NAME.")]
 
 

@@ -30,9 +30,7 @@ from fairlog.streams.files import JournalWriter
 def simulate(
     traces: Annotated[
         list[Path],
-        typer.Argument(
-            metavar="TRACE...", allow_dash=True, help="CSV or .swf files, gzipped or not."
-        ),
+        typer.Argument(metavar="TRACE", allow_dash=True, help="CSV or .swf files, gzipped or not."),
     ],
     files: Files,
     queue: Annotated[

@@ -41,7 +41,9 @@ def submit(
     ctx: typer.Context,
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME] [-- COMMAND...]", help="Without NAME, one is made up."),
+        typer.Argument(
+            metavar="NAME -- COMMAND", help="Either or both. Without NAME, one is made up."
+        ),
     ] = None,
     files: Files = [],  # noqa: B006 (Typer makes a new list)
     name: Annotated[str | None, Option(metavar="TEXT", help="The same as NAME.")] = None,
