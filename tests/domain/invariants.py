@@ -44,6 +44,8 @@ def check_indexes(pool):
     for name, queue in state.queues.items():
         here = [each.key for each in admitted(pool) if each.cluster_queue == name]
         assert sorted(each.key for each in queue.admitted()) == sorted(here)
+        urgent = [each.line_rank() for each in queue.line if each.key in state.urgency.urgent]
+        assert queue.line.urgent == urgent
         assert queue.pending_count() == len([*queue.line, *queue.pinned_line])
     for name, node in state.nodes.by_name.items():
         assert node.workloads.keys() == {each.key for each in workloads if name in each.nodes()}

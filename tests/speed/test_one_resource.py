@@ -9,6 +9,7 @@ from fairlog.domain.decisions import WorkloadPreempted
 from fairlog.domain.pool import Pool
 from fairlog.domain.reading import read_event
 from tests.builders import FINAL_SHARE, INITIAL_SHARE, configuration, manifest
+from tests.domain.invariants import check_indexes
 
 STRATEGIES = [FINAL_SHARE, INITIAL_SHARE]
 
@@ -75,21 +76,38 @@ def random_event(dice, pool, queues, number):
     }
 
 
-def preemptions_when_both_agree(seed):
+def disturbed(dice, pool, queues, event):
+    """Now and then a request that is not a lone one, or a change beneath what is remembered."""
+    roll = dice.random()
+    if roll < 0.02:
+        return {"type": "ConfigApplied", "objects": [random_queue(dice, dice.choice(queues))]}
+    if roll < 0.05 and (names := [each.name for each in pool.state.workloads.values()]):
+        return {"type": "PriorityChanged", "name": dice.choice(names), "priority": int(roll * 60)}
+    if roll < 0.2 and "podSets" in event:
+        event["podSets"][0] |= {"count": 2, "minCount": 1}
+    elif roll < 0.3:
+        pool.dry_run(read_event(msgspec.json.encode(event)))
+    return event
+
+
+def preemptions_when_both_agree(seed, *, calm):
     dice, quick, slow = random.Random(seed), Pool(), Pool(shortcuts=False)
     queues = [f"q{number}" for number in range(dice.randint(2, 5))]
     preemptions = 0
     for number in range(150):
         raw = random_event(dice, quick, queues, number) if number else random_config(dice, queues)
+        if number and not calm:
+            raw = disturbed(dice, quick, queues, raw)
         event, time = read_event(msgspec.json.encode(raw)), number // 3
         decisions = quick.handle(event, time)
         assert decisions == slow.handle(event, time), f"seed {seed}, event {number}"
         assert "EventRejected" not in str(decisions)
         preemptions += sum(isinstance(each, WorkloadPreempted) for each in decisions)
+        if number % 25 == 0:
+            check_indexes(quick)
     return preemptions
 
 
-@pytest.mark.parametrize("first_seed", [0, 20])
-def test_shortcuts_change_no_decision(first_seed):
-    seeds = range(first_seed, first_seed + 20)
-    assert sum(map(preemptions_when_both_agree, seeds)) > 100
+@pytest.mark.parametrize("calm", [True, False])
+def test_shortcuts_change_no_decision(calm):
+    assert sum(preemptions_when_both_agree(seed, calm=calm) for seed in range(30)) > 100
