@@ -1,4 +1,4 @@
-"""Faust's and aiokafka's private parts. Their versions are pinned for this module and `epochs`.
+"""Faust's and aiokafka's private parts. Their versions are pinned for this, `epochs` and `pacing`.
 
 Faust supplies the group, the co-partitioning assignor, rebalance signals and the agent. Its
 per-record streams and its offsets are replaced: an event of the agent is the `Batch` of a whole
@@ -15,6 +15,7 @@ from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPa
 from aiokafka.admin import AIOKafkaAdminClient
 
 from fairlog.streams.kafka.inbox import Fetched, Lane
+from fairlog.streams.kafka.pacing import pace
 
 if TYPE_CHECKING:
     import faust
@@ -184,6 +185,10 @@ def new_app(
 
         def _create_worker_consumer(self, transport: Any) -> Any:
             return _group_consumer(self.app, client)
+
+        async def on_start(self) -> None:
+            await super().on_start()
+            pace(self._consumer)
 
         async def _fetch_records(self, consumer: Any, *_: Any, **__: Any) -> Any:
             poll = super()._fetch_records

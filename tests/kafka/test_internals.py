@@ -7,10 +7,11 @@ import threading
 
 import pytest
 from aiokafka import errors
+from aiokafka.consumer.fetcher import Fetcher
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 
 from fairlog.domain.errors import FairlogError, Unreachable
-from fairlog.streams.kafka import connection, inbox, reading, topics, wire, writing
+from fairlog.streams.kafka import connection, inbox, pacing, reading, topics, wire, writing
 from fairlog.streams.kafka.processor import Processor
 from fairlog.streams.kafka.wire import Message
 from tests.kafka.conftest import PARTITIONS, processing
@@ -107,6 +108,26 @@ async def test_full_lanes_dropped_batches_and_rebalances_lose_and_repeat_nothing
     assert dropped
     assert len(set(ids)) == len(ids)
     assert [each for each in ids if each in set(sent)] == sent
+
+
+async def test_a_busy_partition_is_fetched_alone_and_starves_no_other(
+    settings, traffic, monkeypatch
+):
+    fetch, fetched = Fetcher._proc_fetch_request, []
+
+    def spy(fetcher, assignment, node, request):
+        fetched.append([(topic, each[0]) for topic, parts in request.topics for each in parts])
+        return fetch(fetcher, assignment, node, request)
+
+    monkeypatch.setattr(Fetcher, "_proc_fetch_request", spy)
+    async with processing(settings):
+        await traffic.decided({"type": "Tick"})
+        monkeypatch.setattr(pacing, "BUSY_SECONDS", 600)
+        await traffic.decided({"type": "Tick"})
+        await eventually(lambda: [(settings.topic("workloads"), HOME)] in fetched)
+        for role in ("nodes", "config"):
+            await traffic.decided({"type": "Tick"}, role=role)
+    assert len(await records_of(settings)) == 8
 
 
 async def test_a_processor_makes_no_folder(settings, traffic, tmp_path, monkeypatch):

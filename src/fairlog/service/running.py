@@ -17,7 +17,8 @@ log = logging.getLogger(__name__)
 Start = Callable[[Process], Awaitable[object]]
 
 # A pool is millions of long-lived objects, which the default would have scanned over and over.
-COLLECTION_THRESHOLDS = (50_000, 20, 100)
+# The young generations stay small, since no decision is made while one is scanned.
+COLLECTION_THRESHOLDS = (5_000, 4, 5_000)
 
 
 def run(start: Start) -> None:

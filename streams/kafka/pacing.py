@@ -1,0 +1,47 @@
+"""While input streams in, fetch busy partitions every few milliseconds, and the rest less often.
+
+Left alone, aiokafka asks for every partition of every input topic as soon as one record has come.
+At a thousand events a second that takes a third of a core, and the GIL from the scheduler.
+
+This uses aiokafka's private parts, as `internals` does.
+"""
+
+from time import monotonic
+from types import SimpleNamespace
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer
+
+BUSY_SECONDS = 0.02
+"""For how long records make their partition a busy one."""
+REST_SECONDS = 0.05
+"""For how long the others may be left out."""
+# The broker answers after this many milliseconds, or with a backlog, at once with these bytes.
+_STREAMING = 5, 64 * 1024
+
+
+def pace(consumer: AIOKafkaConsumer) -> None:
+    """Call once, when it has started."""
+    fetcher = consumer._fetcher
+    plan, at_rest = fetcher._get_actions_per_node, (fetcher._fetch_max_wait_ms, 1)
+    busy: dict[tuple[str, int], float] = {}
+    asked: dict[tuple[str, int], float] = {}
+
+    def paced(assignment: Any) -> Any:
+        nonlocal busy
+        now = monotonic()
+        busy = {place: until for place, until in busy.items() if until > now}
+        busy |= dict.fromkeys(fetcher._records, now + BUSY_SECONDS)
+        fetcher._fetch_max_wait_ms, fetcher._fetch_min_bytes = _STREAMING if busy else at_rest
+        if not busy:
+            return plan(assignment)
+        due = [p for p in assignment.tps if p in busy or asked.get(p, 0) < now - REST_SECONDS]
+        fetches, resets, seconds, *rest = plan(
+            SimpleNamespace(tps=due, state_value=assignment.state_value)
+        )
+        for _, request in fetches:
+            asked.update(((topic, n), now) for topic, each in request.topics for n, *_ in each)
+        # Nothing else would bring it back to those left out, if the busy ones were paused.
+        return fetches, resets, min(seconds, REST_SECONDS), *rest
+
+    fetcher._get_actions_per_node = paced
