@@ -7,7 +7,7 @@ SOURCE := src/fairlog domain streams projections
 # A folder with the public itp/ and openb/ traces, for the benchmarks that use them.
 TRACES ?= traces
 
-.PHONY: demo test lint services chaos bench
+.PHONY: demo test lint services chaos bench compiled
 
 demo: $(VENV)/installed
 	$(BIN)/fairlog demo
@@ -32,6 +32,13 @@ chaos: $(VENV)/installed-dev
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/python -m benchmarks --traces $(TRACES)
+
+# The mypyc build, beside the pure one: the scheduler's tests on it, and then its benchmarks.
+compiled: $(VENV)/installed-dev
+	FAIRLOG_COMPILE=1 $(BIN)/pip install --quiet --no-deps --upgrade --target .cache/compiled .
+	PYTHONPATH=.cache/compiled $(BIN)/pytest -n 2 tests/domain tests/speed
+	PYTHONPATH=.cache/compiled $(BIN)/python -m benchmarks.scheduler
+	PYTHONPATH=.cache/compiled $(BIN)/python -m benchmarks.fold
 
 # Not bin/python, which a venv that failed for lack of ensurepip leaves behind.
 $(BIN)/pip:

@@ -12,7 +12,7 @@ from setuptools import setup
 COMPILED = {
     ".": "entry evolve lifecycle names pool times",
     "checks": "arrivals followups",
-    "state": "deadlines footprint ids line queue quota state strikes timers workload",
+    "state": "deadlines footprint ids line queue quota request state strikes timers workload",
     "scheduling": "block claims classical fair fair_sums flat_rounds lone node_rounds offers order "
     "pinned placing_plan plan reach rounds search settle sums",
 }

@@ -66,10 +66,10 @@ class Entry:
 
     def preempt(self, victim: Workload, reason: d.Reason, preemptor: Workload | None) -> None:
         by = preemptor.key if preemptor else None
-        self.emit(d.WorkloadPreempted(*self.about(victim), *_held_by(victim), reason.value, by))
+        self.emit(d.WorkloadPreempted(*self.about(victim), *_held_by(victim), str(reason), by))
 
     def evict(self, workload: Workload, reason: d.Reason) -> None:
-        self.emit(d.WorkloadEvicted(*self.about(workload), *_held_by(workload), reason.value))
+        self.emit(d.WorkloadEvicted(*self.about(workload), *_held_by(workload), str(reason)))
 
     def withdraw(self, workload: Workload) -> None:
         self.emit(d.WorkloadWithdrawn(*self.about(workload), *_held_by(workload)))
@@ -80,14 +80,14 @@ class Entry:
     def suspend(self, workload: Workload, reason: d.Reason) -> None:
         if workload.hold:
             self.emit(d.HoldDropped(*self.about(workload)))
-        self.emit(d.WorkloadSuspended(*self.about(workload), reason.value))
+        self.emit(d.WorkloadSuspended(*self.about(workload), str(reason)))
 
     def defer(self, workload: Workload, reason: d.Reason, delay: int) -> None:
         until = to_datetime(self.state.clock + delay)
-        self.emit(d.WorkloadDeferred(*self.about(workload), reason.value, until))
+        self.emit(d.WorkloadDeferred(*self.about(workload), str(reason), until))
 
     def end(self, workload: Workload, outcome: d.Outcome, reason: d.Reason | None = None) -> None:
-        self.emit(d.WorkloadEnded(*self.about(workload), outcome, reason.value if reason else None))
+        self.emit(d.WorkloadEnded(*self.about(workload), outcome, str(reason) if reason else None))
 
 
 def _held_by(workload: Workload) -> tuple[int, Assignment]:

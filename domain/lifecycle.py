@@ -54,9 +54,8 @@ def _answer_about(entry: Entry, workload: Workload, event: e.AboutWorkload) -> N
         ):
             _answer_node_report(entry, workload)
         case e.WorkloadFinished():
-            entry.end(
-                workload, "Cancelled" if Reason.CANCELLED in workload.marks else event.outcome
-            )
+            cancelled = workload.marks and Reason.CANCELLED in workload.marks
+            entry.end(workload, "Cancelled" if cancelled else event.outcome)
         case e.WorkloadStopped():
             _after_stop(entry, workload, workload.marks)
         case e.WorkloadCancelled():

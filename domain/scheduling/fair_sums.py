@@ -11,7 +11,7 @@ from fairlog.domain.decisions import Reason
 from fairlog.domain.objects import Pair, Strategy
 from fairlog.domain.scheduling.fair import Candidates
 from fairlog.domain.scheduling.search import Search
-from fairlog.domain.scheduling.sums import Found, Tally
+from fairlog.domain.scheduling.sums import FAIR_SHARE, OWN, RECLAIMED, Found, Tally
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import Account
 from fairlog.domain.state.workload import STOPPING, VictimRank
@@ -64,13 +64,13 @@ class FairSums:
             if candidates is None:
                 candidates = self._lists[queue] = Candidates(self._search.all_candidates(queue))
             elif queue is self._queue:
-                if self._take(queue, candidates.draw(), Reason.IN_CLUSTER_QUEUE):
+                if self._take(queue, candidates.draw(), OWN):
                     return True
             elif entitled:
-                if self._take(queue, candidates.draw(), Reason.IN_COHORT_RECLAMATION):
+                if self._take(queue, candidates.draw(), RECLAIMED):
                     return True
             elif (rank := self._first_to_pass(queue, candidates, strategy)) and self._take(
-                queue, rank, Reason.IN_COHORT_FAIR_SHARING
+                queue, rank, FAIR_SHARE
             ):
                 return True
             if candidates.first and (queue is self._queue or self._borrowed[queue] > 0):
@@ -100,7 +100,7 @@ class FairSums:
         for place in sorted(self._place(q, rank) for q, rank in self._first_aside.items()):
             queue = place[5]
             rank = self._first_aside[queue]
-            if ours < self._share(queue) and self._take(queue, rank, Reason.IN_COHORT_FAIR_SHARING):
+            if ours < self._share(queue) and self._take(queue, rank, FAIR_SHARE):
                 return True
         return False
 

@@ -3,12 +3,13 @@
 A search changes use as it goes, and puts it all back before it returns.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, takewhile
 
 from fairlog.domain.decisions import Reason
 from fairlog.domain.objects import Pair
 from fairlog.domain.state.queue import ABOVE_ALL, Queue
-from fairlog.domain.state.quota import Demand, Member, charge, refund
+from fairlog.domain.state.quota import Account, Demand, Member, charge, refund
 from fairlog.domain.state.workload import VictimRank, Workload
 
 Victims = list[tuple[Workload, Reason]]
@@ -20,6 +21,13 @@ def freed_by(victims: Victims) -> Demand:
         for account, amount in victim.footprint.usage.items():
             freed[account] = freed.get(account, 0) + amount
     return freed
+
+
+def _has_any(usage: Demand, accounts: list[Account]) -> bool:
+    for account in accounts:  # noqa: SIM110  (a generator costs more than the test)
+        if account in usage:
+            return True
+    return False
 
 
 class Search:
@@ -55,7 +63,7 @@ class Search:
         return self.workload.priority - (policy == "LowerPriority")
 
     def candidates(
-        self, queue: Queue, ranks: list[VictimRank], highest: int
+        self, queue: Queue, ranks: Iterable[VictimRank], highest: int
     ) -> Iterator[VictimRank]:
         workload = self.workload
         accounts = [queue.accounts[pair] for pair in self.contested if pair in queue.accounts]
@@ -66,21 +74,19 @@ class Search:
             if rank[0] > highest:
                 return
             if (
-                not (
-                    other.pinned
-                    or other.protected
-                    or other.footprint.usage.keys().isdisjoint(accounts)
-                )
+                not (other.pinned or other.protected)
+                and _has_any(other.footprint.usage, accounts)
                 and (rank[0] != equal or other.created_at > workload.created_at)
                 and not (workload.has_shielded and other.is_shielded_from(workload))
             ):
                 yield rank
 
     def all_candidates(self, queue: Queue) -> Iterator[VictimRank]:
+        ranks: Iterable[VictimRank] = queue.running
         highest = self.highest_priority(queue)
-        for ranks in self.lists(queue):
-            if ranks and ranks[0][0] <= highest:
-                yield from self.candidates(queue, ranks, highest)
+        if queue.stopping and not self.stopping_gone:
+            ranks = chain(takewhile(lambda rank: rank[0] <= highest, queue.stopping), ranks)
+        return self.candidates(queue, ranks, highest)
 
     def branch(self, queue: Member) -> tuple[Member, ...]:
         """Another queue, and those of its ancestors that are not the preemptor's."""

@@ -7,7 +7,7 @@ the root's room for a victim of a sibling that keeps nothing back.
 import heapq
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import cast
+from typing import Final, cast
 
 from fairlog.domain.decisions import Reason
 from fairlog.domain.scheduling.search import Search, Victims
@@ -15,7 +15,10 @@ from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import Account
 from fairlog.domain.state.workload import VictimRank, Workload
 
-_OWN, _RECLAIMED = Reason.IN_CLUSTER_QUEUE, Reason.IN_COHORT_RECLAMATION
+# Looking up a member of an enum is a call.
+OWN: Final = Reason.IN_CLUSTER_QUEUE
+RECLAIMED: Final = Reason.IN_COHORT_RECLAMATION
+FAIR_SHARE: Final = Reason.IN_COHORT_FAIR_SHARING
 
 Found = tuple[Victims, int]
 """Victims, and how much they free in the preemptor's own queue."""
@@ -36,7 +39,7 @@ class OwnCandidates:
         while totals[-1] < short:
             if (rank := next(self._unread, None)) is None:
                 return None
-            self._read.append((rank[3], _OWN))
+            self._read.append((rank[3], OWN))
             sizes.append(rank[3].footprint.usage[self._account])
             totals.append(totals[-1] + sizes[-1])
         count = bisect_left(totals, short)
@@ -63,7 +66,7 @@ class Tally:
         """Whether that was enough."""
         self._taken.append((victim, size, reason))
         self.short -= size
-        if reason is _OWN:
+        if reason is OWN:
             self.own_short -= size
         return self.short <= 0 and self.own_short <= 0
 
@@ -71,7 +74,7 @@ class Tally:
         victims, own_freed = [], 0
         surplus, own_surplus = -self.short, -self.own_short
         for victim, size, reason in reversed(self._taken):
-            own = size if reason is _OWN else 0
+            own = size if reason is OWN else 0
             if size > surplus or own > own_surplus:
                 victims.append((victim, reason))
                 own_freed += own
@@ -100,13 +103,13 @@ def reclaim(
     from_others, taken_any = tally.short - max(0, tally.own_short), False
     for place, own in enumerate(search.lists(queue)):
         for rank, size in _cheapest_first(search, borrowers, place) if from_others > 0 else ():
-            if tally.take(rank[3], size, _RECLAIMED):
+            if tally.take(rank[3], size, RECLAIMED):
                 return tally.spare()
             from_others, taken_any = from_others - size, True
             if from_others <= 0:
                 break
         for rank in search.candidates(queue, own, search.highest_priority(queue)) if own else ():
-            if tally.take(rank[3], rank[3].footprint.usage[account], _OWN):
+            if tally.take(rank[3], rank[3].footprint.usage[account], OWN):
                 some = taken_any or any(next(search.all_candidates(q), None) for q in borrowers)
                 return tally.spare() if some else None
     return None

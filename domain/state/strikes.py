@@ -13,13 +13,15 @@ class Urgency:
 
     def enter(self, workload: Workload) -> list[Workload]:
         """A workload became pending. Returns the others whose urgency this changes."""
-        self._set(workload, workload.identity in self.victims_waiting)
-        return self._count(workload, 1)
+        if workload.identity in self.victims_waiting:
+            self._set(workload, True)
+        return self._count(workload, 1) if workload.struck_by else []
 
     def leave(self, workload: Workload) -> list[Workload]:
         """Call while it still has its shape."""
-        self._set(workload, False)
-        return self._count(workload, -1)
+        if workload.key in self.urgent:
+            self._set(workload, False)
+        return self._count(workload, -1) if workload.struck_by else []
 
     def relist(self) -> None:
         """The lines are new ones."""
