@@ -105,3 +105,8 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
     path = write(tmp_path, b" " * (documents.MAX_FILE_BYTES + 1))
     with pytest.raises(FairlogError, match="is over 32 MiB"):
         read(path)
+
+
+def test_json_with_an_escaped_emoji_is_read():
+    data = {"note": "\N{ROCKET}", "path": "\\ud83d\\ude80"}
+    assert parse_yaml(json.dumps(data).encode(), "f") == [(1, data)]

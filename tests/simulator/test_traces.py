@@ -77,6 +77,7 @@ REFUSED = {
     "dates and offsets": (f"{HEAD}2026-01-14,1,vision,1\n5,1,vision,1\n", "mix dates and offsets"),
     "a bad amount": (f"{HEAD}0,1,vision,#REF!\n", "cpu: '#REF!' is not a quantity"),
     "an unquoted comma": (f"{HEAD}0,1,vision,1,5\n", "more cells than the 4 headings"),
+    "two stray quotations": (f'{HEAD}0,1,"vision,1\n0,1,vision",1\n', "not closed"),
     "an open quotation": (f'{HEAD}0,1,vision,"1\n0,1,vision,1\n', "not closed"),
     "a cut row": ("submit,duration,queue,cpu,gpu\n0,1,vision,1,1\n0,1,vision,1", "fewer cells"),
     "another encoding": (CLEAN.encode("utf-16"), "save it as CSV UTF-8"),
@@ -190,3 +191,8 @@ def test_real_traces():
     assert (len(itp), max(int(job[5][GPU]) for job in itp)) == (260, 16)
     cerit, _ = read(SHARED / "traces" / "cerit" / "wagap-2013.swf.gz", queue="vision")
     assert (len(cerit), max(job[4] for job in cerit)) == (17_898, 256)
+
+
+def test_a_quoted_cell_may_have_lines_and_separators(tmp_path):
+    text = CLEAN.replace("gpu\n", "gpu,note\n").replace(",2\n", ',2,"a, b\nc"\n')
+    assert read(write(tmp_path, text, "jobs.csv"))[0] == JOBS

@@ -1,5 +1,7 @@
 """YAML or JSON text to plain data, read as kubectl reads it and within fixed bounds."""
 
+import json
+import re
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,6 +14,8 @@ MAX_VALUES = 2_000_000
 _CHARACTERS_A_VALUE = 64  # long text counts as several values, so repeating it is bounded too
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {None, "!", *(_TAG + name for name in ("str", "null", "map", "seq", "merge"))}
+_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
+_ESCAPES = re.compile(rb"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})", re.IGNORECASE)
 
 
 def parse_yaml(text: bytes | str, origin: str, *, numbers: bool = True) -> list[tuple[int, Any]]:
@@ -19,6 +23,8 @@ def parse_yaml(text: bytes | str, origin: str, *, numbers: bool = True) -> list[
 
     Without `numbers` they stay as they were written, so that a name such as 010 is not 8.
     """
+    if isinstance(text, bytes) and _JSON.match(text):
+        text = _ESCAPES.sub(_as_yaml, text)
     loader = _Loader(text) if numbers else _TextLoader(text)
     try:
         _inspect(text)
@@ -37,6 +43,11 @@ def parse_yaml(text: bytes | str, origin: str, *, numbers: bool = True) -> list[
             f"{origin}: byte {error.position} is not text ({error.reason}); save it as UTF-8"
         ) from None
     return [(line, data) for line, data in found if data is not None]
+
+
+def _as_yaml(escape: re.Match[bytes]) -> bytes:
+    """JSON writes an emoji as a pair of surrogates, which is the one thing that YAML refuses."""
+    return b"\\U%08X" % ord(json.loads(b'"%b"' % escape[1])) if escape[1] else escape[0]
 
 
 class _Loader(yaml.CSafeLoader):

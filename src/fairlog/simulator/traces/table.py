@@ -117,6 +117,7 @@ def _usable(header: _Header, setting: Setting) -> dict[str, Column]:
 def _records(lines: list[str], origin: str, header: _Header) -> list[tuple[int, list[str]]]:
     """The rows that hold a job, as wide as the header, each with its line."""
     width, records = len(header.headings), []
+    gaps = sum(map(bool, header.headings)) - 1
     body = lines[header.line :]
     is_cut = not lines[-1].endswith("\n")
     reader = csv.reader(body, delimiter=header.separator, skipinitialspace=True)
@@ -125,7 +126,8 @@ def _records(lines: list[str], origin: str, header: _Header) -> list[tuple[int, 
             cells = [cell.strip() for cell in raw] + [""] * (width - len(raw))
             if any(cells[width:]):
                 raise csv.Error(f"it has more cells than the {width} headings; quote its text")
-            if any("\n" in cell and header.separator in cell for cell in cells):
+            # A cell may have lines and separators, but not so many that it has swallowed a row.
+            if any("\n" in cell and cell.count(header.separator) >= gaps for cell in cells):
                 raise csv.Error("a quotation mark above is not closed")
             is_comment = cells[0].startswith("#") and not any(cells[1:])
             if not any(cells) or cells[:width] == header.headings or is_comment:
