@@ -38,7 +38,7 @@ compiled: $(VENV)/installed-dev
 	FAIRLOG_COMPILE=1 $(BIN)/pip install --quiet --no-deps --upgrade --target .cache/compiled .
 	PYTHONPATH=.cache/compiled $(BIN)/pytest -n 2 tests/domain tests/speed
 	PYTHONPATH=.cache/compiled $(BIN)/python -m benchmarks.scheduler
-	PYTHONPATH=.cache/compiled $(BIN)/python -m benchmarks.fold
+	PYTHONPATH=.cache/compiled $(BIN)/python -m benchmarks.fold --entries 200000
 
 # Not bin/python, which a venv that failed for lack of ensurepip leaves behind.
 $(BIN)/pip:
