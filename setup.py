@@ -1,7 +1,8 @@
 """With FAIRLOG_COMPILE=1, the scheduler's busiest modules are compiled with mypyc.
 
 All else about the package is in pyproject.toml. A module that defines a msgspec Struct must not
-be listed here: mypyc breaks Structs without a word. Nor may one that compares tuples by identity.
+be listed here: mypyc breaks Structs without a word. Nor may one that compares tuples by identity,
+or defines a class that msgspec decodes.
 """
 
 import os

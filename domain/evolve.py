@@ -14,10 +14,11 @@ from fairlog.domain.pods import PodSetAssignment
 from fairlog.domain.quantity import parse_amount
 from fairlog.domain.state import workload as phases
 from fairlog.domain.state.config import Stored
+from fairlog.domain.state.hold import Hold
 from fairlog.domain.state.nodes import NodeSpec
 from fairlog.domain.state.request import request_for, request_key
 from fairlog.domain.state.state import State
-from fairlog.domain.state.workload import SHIELD_STRIKES, Hold, Phase, Workload, workload_key
+from fairlog.domain.state.workload import SHIELD_STRIKES, Phase, Workload, workload_key
 from fairlog.domain.times import SECOND, to_micros
 
 

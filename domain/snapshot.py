@@ -13,10 +13,11 @@ from fairlog.domain.events import Manifest
 from fairlog.domain.pods import Assignment
 from fairlog.domain.pool import Pool
 from fairlog.domain.state.config import Config, Stored
+from fairlog.domain.state.hold import Hold
 from fairlog.domain.state.ids import Applied, IdWindow
 from fairlog.domain.state.nodes import NodeSpec
 from fairlog.domain.state.request import Request, request_for
-from fairlog.domain.state.workload import Hold, Phase, Workload, workload_key
+from fairlog.domain.state.workload import Phase, Workload, workload_key
 
 SNAPSHOT_VERSION = 1
 

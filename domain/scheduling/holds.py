@@ -10,11 +10,12 @@ from fairlog.domain.scheduling.menu import menu_of
 from fairlog.domain.scheduling.placement import gangs_of, has_room, place, with_nodes
 from fairlog.domain.scheduling.placing_plan import PlacingPlanner, stopping_gone
 from fairlog.domain.state.footprint import Footprint, footprint_of, gone, present
+from fairlog.domain.state.hold import Hold
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import fits
 from fairlog.domain.state.state import State
 from fairlog.domain.state.vacancies import Eligibility
-from fairlog.domain.state.workload import Hold, Workload
+from fairlog.domain.state.workload import Workload
 
 
 class _Holder(NamedTuple):

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, fields
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, Literal
 
 from fairlog.domain import events
 from fairlog.domain.pods import Assignment
 from fairlog.domain.state.footprint import NOTHING, Footprint
+from fairlog.domain.state.hold import Hold
 from fairlog.domain.state.request import Request
 
 if TYPE_CHECKING:
@@ -53,14 +54,6 @@ Identity = tuple[str, str]
 
 LineRank = tuple[int, int, int, "Workload"]
 VictimRank = tuple[int, int, str, "Workload"]
-
-
-class Hold(NamedTuple):
-    """Quota and room kept for a preemptor. A lower `age` is older."""
-
-    age: int
-    cluster_queue: str
-    assignment: Assignment
 
 
 @dataclass(eq=False, repr=False, slots=True)
