@@ -1,12 +1,18 @@
 """What would have to change before some waiting workloads could be viable."""
 
+from typing import Final
+
 from fairlog.domain.state.quota import Account
+
+# Bounds on room that every room passes, and that none does.
+NO_ROOM: Final = 1 << 256
+ANY_ROOM: Final = -NO_ROOM
 
 
 class Block:
     """Good while its queue's `revision` is the same."""
 
-    __slots__ = ("claims", "growth", "held", "revision", "rooms")
+    __slots__ = ("claims", "growth", "held", "least_room", "revision", "rooms")
 
     def __init__(self, revision: int) -> None:
         self.revision = revision
@@ -17,6 +23,7 @@ class Block:
         # and, if set, until a node gains room.
         self.growth: int | None = None
         self.held = True  # when last looked at
+        self.least_room = ANY_ROOM  # for a whole line: it holds while every room is less than this
 
     def include(self, other: "Block | None") -> None:
         assert other

@@ -6,56 +6,61 @@ is asked only once the best that it could offer would be the next to go.
 """
 
 import heapq
+from collections.abc import Iterable
 
 from fairlog.domain.scheduling.menu import menu_of
 from fairlog.domain.scheduling.offers import Offer
 from fairlog.domain.scheduling.order import Merit, merit
-from fairlog.domain.scheduling.rounds import Rounds
+from fairlog.domain.scheduling.sum_rounds import Place, SumRounds
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import charge, refund
 from fairlog.domain.state.workload import STOPPING
 
-# Not urgent, then the merit or a bound on it, then the queue, and its offer once it is known.
-_Place = tuple[bool, Merit, Queue, Offer | None]
 
+class FlatFairRounds(SumRounds):
+    """A place with no offer yet has a bound on the merit."""
 
-class FlatFairRounds(Rounds):
     def round(self) -> None:
-        places: list[_Place] = []
+        at_once: list[Queue] = []
+        places: list[Place] = []
         for queue in self.waiting:
-            if queue.spec.strict_fifo or queue.line.urgent:
-                self._ask(queue, places)
+            line = queue.line
+            if line.urgent or queue.spec.strict_fifo:
+                at_once.append(queue)
             else:
-                best = queue.line.best_merit or self._best_merit(queue)
-                heapq.heappush(places, (True, best, queue, None))
+                places.append((True, line.best_merit or self._best_merit(queue), queue, None))
+        if at_once:
+            places += self.places_of(at_once)
+        heapq.heapify(places)
         while places:
             _, _, queue, offer = heapq.heappop(places)
             if offer is None:
-                self._ask(queue, places)
+                for place in self._ask((queue,)):
+                    heapq.heappush(places, place)
                 continue
             if _changes_state_midway(offer):
                 places = self._ask_the_rest(places)
             admissions = self.admissions
             self.turn(offer)
             if self.admissions > admissions and queue.line.size:
-                places = sorted([place for place in places if place[2].spec.strict_fifo])
+                places = sorted([p for p in places if p[2].spec.strict_fifo]) if at_once else []
         self.end_round()
 
-    def _ask(self, queue: Queue, places: list[_Place]) -> None:
-        """Offers must all come from the state at the start of the round."""
-        if self.pretence:
-            refund(self.pretence)
-        if offer := self.offers.of(queue):
-            heapq.heappush(places, (not offer.urgent, merit(queue, offer), queue, offer))
-        if self.pretence:
-            charge(self.pretence)
+    def merit_of(self, offer: Offer) -> Merit:
+        return merit(offer.queue, offer)
 
-    def _ask_the_rest(self, places: list[_Place]) -> list[_Place]:
-        asked = sorted([place for place in places if place[3]])
-        for _, _, queue, offer in places:
-            if offer is None:
-                self._ask(queue, asked)
-        return asked
+    def _ask(self, queues: Iterable[Queue]) -> list[Place]:
+        """Offers must all come from the state at the start of the round."""
+        if not self.pretence:
+            return self.places_of(queues)
+        refund(self.pretence)
+        places = self.places_of(queues)
+        charge(self.pretence)
+        return places
+
+    def _ask_the_rest(self, places: list[Place]) -> list[Place]:
+        unasked = [queue for _, _, queue, offer in places if offer is None]
+        return sorted([place for place in places if place[3]] + self._ask(unasked))
 
     def _best_merit(self, queue: Queue) -> Merit:
         """No offer of this line can do better. It is kept until the line or the use changes."""

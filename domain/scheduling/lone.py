@@ -7,7 +7,7 @@ verdict stays the same until the queue's own use changes.
 from collections.abc import Sequence
 
 from fairlog.domain.objects import Strategy
-from fairlog.domain.scheduling.block import Block, lower
+from fairlog.domain.scheduling.block import ANY_ROOM, NO_ROOM, Block, lower
 from fairlog.domain.scheduling.claims import DEPENDS, MAY_CLAIM, NO_CLAIM, claim_of, others_side
 from fairlog.domain.scheduling.fair_sums import FairSums, rivals_among
 from fairlog.domain.scheduling.menu import Menu
@@ -17,15 +17,13 @@ from fairlog.domain.scheduling.sums import Found, OwnCandidates, borrowers_besid
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.workload import Workload
 
-_NO_ROOM = 1 << 256
-
 
 class Lone:
     """Plans for one shape, in a pool without nodes. It lasts as long as the shape's menu."""
 
     __slots__ = (
         "_claimed", "_claims", "_fair", "_fitting", "_menu", "_needed", "_own", "_priority",
-        "_queue", "_revision", "_side", "_strategies", "account", "amount",
+        "_queue", "_revision", "_side", "_strategies", "account", "amount", "least_room",
     )  # fmt: skip
 
     def __init__(
@@ -49,7 +47,9 @@ class Lone:
         )
         self._needed = amount - freeable  # the room with which its own victims could be enough
         if not account.could_ever_hold(amount):
-            self._side, self._needed = NO_CLAIM, _NO_ROOM
+            self._side, self._needed = NO_CLAIM, NO_ROOM
+        # With less it is out of reach, whatever the other queues do.
+        self.least_room = self._needed if self._side == NO_CLAIM else ANY_ROOM
 
     def fitting(self) -> Plan:
         """The plan when there is room for the amount."""

@@ -5,12 +5,11 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
-from fairlog.domain.scheduling.block import Block
 from fairlog.domain.scheduling.lone import Lone
 from fairlog.domain.scheduling.menu import menu_of
 from fairlog.domain.scheduling.placing_plan import PlacingPlanner, stopping_gone
 from fairlog.domain.scheduling.plan import Plan, Planner, Start, plain_fit
-from fairlog.domain.scheduling.reach import Reach
+from fairlog.domain.scheduling.reach import Reach, block_line
 from fairlog.domain.state.line import Shape
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.state import State
@@ -139,7 +138,7 @@ class Offers:
                 return offer
             all_blocked = False
         if all_blocked:
-            _block_line(queue)
+            block_line(queue)
         return None
 
     def _lone(self, queue: Queue, shape: Shape) -> Lone | None:
@@ -201,12 +200,3 @@ class Offers:
 
     def _planner(self, workload: Workload) -> Planner:
         return planner_for(self._state, workload, shortcuts=self._shortcuts)
-
-
-def _block_line(queue: Queue) -> None:
-    block = queue.line.block = Block(queue.revision)
-    for _, shape in queue.line.heads:
-        if shape.lone:
-            shape.lone.add_to(block)
-        else:
-            block.include(shape.block)

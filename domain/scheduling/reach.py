@@ -10,7 +10,7 @@ rounds then only check the block. It is thrown away when the use of its own queu
 
 from collections.abc import Iterator
 
-from fairlog.domain.scheduling.block import Block, lower
+from fairlog.domain.scheduling.block import NO_ROOM, Block, lower
 from fairlog.domain.scheduling.claims import DEPENDS, MAY_CLAIM, claim_of, others_side
 from fairlog.domain.scheduling.menu import Course, Option, menu_of
 from fairlog.domain.state.line import Shape
@@ -48,9 +48,7 @@ class Reach:
                 all_blocked = False
                 yield shape
         if all_blocked:
-            block = queue.line.block = Block(queue.revision)
-            for _, shape in queue.line.heads:
-                block.include(shape.block)
+            block_line(queue)
 
     def blocks(self, queue: Queue, shape: Shape) -> bool:
         block = shape.block
@@ -122,3 +120,15 @@ class Reach:
             return False
         block.growth = state.growth
         return True
+
+
+def block_line(queue: Queue) -> None:
+    """Each of its shapes has just been found out of reach."""
+    block = queue.line.block = Block(queue.revision)
+    for _, shape in queue.line.heads:
+        if shape.lone:
+            shape.lone.add_to(block)
+        else:
+            block.include(shape.block)
+    if not block.claims:
+        block.least_room = min(block.rooms.values(), default=NO_ROOM)

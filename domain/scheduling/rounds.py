@@ -25,7 +25,7 @@ class Rounds:
         # These last for one round.
         self.remaining: list[Offer] = []
         self.pretence: Demand = {}  # how the tree differs from the true use
-        self._claimed: set[Workload] = set()
+        self.claimed: set[Workload] = set()
         self._claimed_use: Demand = {}
         self._use_changes = 0
 
@@ -73,7 +73,7 @@ class Rounds:
     def end_round(self) -> None:
         if self.pretence:
             refund(self.pretence)
-            self.pretence, self._claimed, self._claimed_use = {}, set(), {}
+            self.pretence, self.claimed, self._claimed_use = {}, set(), {}
 
     def turn(self, offer: Offer) -> None:
         plan = offer.plan
@@ -83,7 +83,7 @@ class Rounds:
             self.earmark_for_head(offer)
         elif plan.victims:
             self._preempt(offer, plan.victims)
-        elif fits(plan.demand) and (not self._claimed or self._fits_true_use(plan.demand)):
+        elif fits(plan.demand) and (not self.claimed or self._fits_true_use(plan.demand)):
             self.admit(offer, plan.assignment)
 
     def earmark_for_head(self, offer: Offer) -> None:
@@ -102,14 +102,14 @@ class Rounds:
 
     def _preempt(self, offer: Offer, victims: Victims) -> None:
         workloads = [victim for victim, _ in victims]
-        if not self._claimed.isdisjoint(workloads):
+        if not self.claimed.isdisjoint(workloads):
             return
         freed = freed_by(victims)
         refund(freed)
         if not fits(offer.plan.demand):
             charge(freed)
             return
-        self._claimed.update(workloads)
+        self.claimed.update(workloads)
         add_to(self._claimed_use, freed)
         add_to(self.pretence, freed, -1)
         self._earmark(offer.plan.demand)

@@ -12,10 +12,11 @@ _REMEMBERED = 64
 
 
 class Footprint:
-    __slots__ = ("spots", "usage")
+    __slots__ = ("spots", "total", "usage")
 
     def __init__(self, usage: Demand, spots: tuple[tuple[Node, Need, int], ...] = ()) -> None:
         self.usage = usage  # every pair that it has, even at an amount of zero
+        self.total = sum(usage.values())  # of use in a tree of one pair
         self.spots = spots
 
     def occupy(self) -> None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fairlog.domain.scheduling.block import Block
     from fairlog.domain.scheduling.lone import Lone
     from fairlog.domain.scheduling.menu import Menu
+    from fairlog.domain.scheduling.sum_rounds import KeptOffer
     from fairlog.domain.state.queue import Queue
 
 ShapeKey = tuple[str, str | None, bytes, int, int]
@@ -74,7 +75,7 @@ class Shape:
 
     def _lead_with(self, head: LineRank | None) -> None:
         if (line := self.line) is not None:
-            line.best_merit = None
+            line.best_merit = line.kept_offer = None
             if self.head:
                 del line.heads[bisect_left(line.heads, (self.head,))]
             else:
@@ -85,14 +86,16 @@ class Shape:
 
 
 class Line:
-    __slots__ = ("best_merit", "block", "heads", "size", "urgent")
+    __slots__ = ("best_merit", "block", "heads", "kept_offer", "size", "urgent")
 
     def __init__(self) -> None:
         self.heads: list[tuple[LineRank, Shape]] = []  # each shape's first, in line order
         self.urgent: list[LineRank] = []  # in line order
         self.size = 0
         self.block: Block | None = None  # while it holds, nobody in it can make an offer
+        # These last until the heads, the urgent ones or the queue's use change.
         self.best_merit: tuple[bool, float, LineRank] | None = None
+        self.kept_offer: KeptOffer | None = None
 
     def __iter__(self) -> Iterator[Workload]:
         return (rank[3] for rank in merge(*(shape.members for _, shape in self.heads)))

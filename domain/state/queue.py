@@ -125,10 +125,20 @@ class Tree:
         self.root = root
         self.queues: list[Queue] = []
         self.is_flat = bool(root.children) and all(isinstance(c, Queue) for c in root.children)
+        self.lends_all = all(
+            quota.lending_limit is None for c in root.children for quota in c.spec.quotas.values()
+        )
         self.waiting: dict[Queue, None] = {}  # the active queues that have a line
 
     def has_one_pair(self) -> bool:
         return len(self.root.accounts) == 1
+
+    def plain_account(self) -> Account | None:
+        """The root's, if that is the only one, and no queue has a lending limit."""
+        if not self.lends_all or len(self.root.accounts) != 1:
+            return None
+        (account,) = self.root.accounts.values()
+        return account
 
 
 class Forest:

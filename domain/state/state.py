@@ -254,7 +254,7 @@ class State:
         # With nodes, every search begins with the stopping workloads gone.
         if queue.preempts and not (self._planted_with_nodes and workload.phase == STOPPING):
             queue.tally(workload, sign)
-        queue.line.best_merit = None
+        queue.line.best_merit = queue.line.kept_offer = None
         self._queue_changed(queue)
         if self.changes is not None and workload.footprint.spots:
             self.changes.nodes.update(node.name for node, _, _ in workload.footprint.spots)

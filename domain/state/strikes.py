@@ -2,7 +2,7 @@
 
 from bisect import insort
 
-from fairlog.domain.state.workload import URGENT_STRIKES, Identity, Workload
+from fairlog.domain.state.workload import URGENT_STRIKES, Identity, LineRank, Workload
 
 
 class Urgency:
@@ -33,7 +33,9 @@ class Urgency:
         if urgent == (workload.key in self.urgent):
             return
         assert workload.shape
-        ranks = [] if workload.shape.line is None else workload.shape.line.urgent
+        ranks: list[LineRank] = []
+        if (line := workload.shape.line) is not None:
+            ranks, line.kept_offer = line.urgent, None
         if urgent:
             self.urgent[workload.key] = workload
             insort(ranks, workload.line_rank())

@@ -1,0 +1,117 @@
+"""Shortcut: rounds on plain sums, in a tree of one cohort and one pair with no lending limit.
+
+There a queue learns of the others only through the root's room. An offer that fits therefore stays
+the same over a range of that room, until its own queue changes. And a turn need not move use in the
+tree: a queue has one offer a round, whose plan already keeps within its borrowing limit.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from fairlog.domain.entry import Entry
+from fairlog.domain.scheduling.block import ANY_ROOM, NO_ROOM
+from fairlog.domain.scheduling.offers import Offer
+from fairlog.domain.scheduling.order import Merit
+from fairlog.domain.scheduling.rounds import Rounds
+from fairlog.domain.scheduling.search import Victims
+from fairlog.domain.state.line import Line
+from fairlog.domain.state.queue import Queue, Tree
+from fairlog.domain.state.workload import STOPPING
+
+Place = tuple[bool, Merit, Queue, Offer | None]
+"""Sorts in the order of turns: not urgent, then the merit."""
+
+
+class KeptOffer(NamedTuple):
+    """Good while the root's room is at least `least`, and less than `below`."""
+
+    least: int
+    below: int
+    place: Place
+
+
+class SumRounds(Rounds):
+    """In any other tree of one cohort, it keeps no offers and takes turns as `Rounds` does."""
+
+    def __init__(self, entry: Entry, tree: Tree) -> None:
+        super().__init__(entry, tree.waiting)
+        self._root = tree.plain_account()
+        self._earmarked = 0  # less what the claimed victims use
+
+    def round(self) -> None:
+        if places := self.places_of(self.waiting):
+            places.sort()
+            for _, _, _, offer in places:
+                assert offer
+                self.turn(offer)
+            self.end_round()
+
+    def merit_of(self, offer: Offer) -> Merit:
+        return False, offer.plan.height, offer.rank
+
+    def places_of(self, queues: Iterable[Queue]) -> list[Place]:
+        places = []
+        room = self._root.room() if self._root else NO_ROOM
+        for queue in queues:
+            line = queue.line
+            if (block := line.block) is not None:
+                block.held = room < block.least_room
+                if block.held:
+                    continue
+            if (kept := line.kept_offer) is not None and kept.least <= room < kept.below:
+                places.append(kept.place)
+            elif offer := self.offers.of(queue):
+                place = not offer.urgent, self.merit_of(offer), queue, offer
+                places.append(place)
+                if self._root and not offer.plan.contested:
+                    line.kept_offer = _keep(line, offer, place)
+        return places
+
+    def turn(self, offer: Offer) -> None:
+        root, plan = self._root, offer.plan
+        if root is None:
+            super().turn(offer)
+            return
+        amount, room = sum(plan.demand.values()), root.own - root.use
+        if plan.victims:
+            self._claim(offer, plan.victims, amount, room)
+        elif not plan.viable:
+            if offer.queue.spec.reclaim_within_cohort != "Any":
+                (account,) = plan.demand
+                self._earmarked += account.earmarkable(amount, plan.height > 0)
+        elif (amount <= room and amount <= room - self._earmarked) or not amount:
+            self.admit(offer, plan.assignment)
+
+    def _claim(self, offer: Offer, victims: Victims, amount: int, room: int) -> None:
+        claimed = self.claimed
+        for victim, _ in victims:
+            if victim in claimed:
+                return
+            amount -= victim.footprint.total
+        if amount > room - self._earmarked:
+            return
+        self._earmarked += amount
+        for victim, reason in victims:
+            claimed.add(victim)
+            if victim.phase != STOPPING:
+                self.entry.preempt(victim, reason, offer.workload)
+
+    def end_round(self) -> None:
+        if self._root is None:
+            super().end_round()
+        else:
+            self._earmarked = 0
+            self.claimed.clear()
+
+
+def _keep(line: Line, offer: Offer, place: Place) -> KeptOffer | None:
+    """It stands for as long as it fits, and those that were tried before it are out of reach."""
+    workload, below = offer.workload, NO_ROOM
+    if offer.plan.counts != workload.request.counts:
+        return None
+    for rank in line.urgent if offer.urgent else line.urgent + [head for head, _ in line.heads]:
+        if rank[3] is workload:
+            break
+        shape = rank[3].shape
+        below = min(below, shape.lone.least_room if shape and shape.lone else ANY_ROOM)
+    return KeptOffer(sum(offer.plan.demand.values()), below, place)
