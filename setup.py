@@ -11,11 +11,12 @@ from importlib.util import find_spec
 from setuptools import setup
 
 COMPILED = {
-    ".": "entry evolve lifecycle names pool times",
+    ".": "accepting effects entry evolve lifecycle names pool times",
     "checks": "arrivals followups",
-    "state": "deadlines footprint ids line queue quota request state strikes timers workload",
+    "state": "deadlines footprint ids line ordered queue quota request state strikes timers "
+    "workload",
     "scheduling": "block claims classical fair fair_sums flat_rounds lone node_rounds offers order "
-    "pinned placing_plan plan reach rounds search settle sums",
+    "pinned placing_plan plan reach rounds search settle sum_rounds sums",
 }
 COMPILER = ["mypy>=2.5,<2.6", "msgspec", "sortedcontainers", "sortedcontainers-stubs"]
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from fairlog.domain import decisions as d
-from fairlog.domain.evolve import apply_decision
+from fairlog.domain.effects import EFFECTS, apply_decision
 from fairlog.domain.names import decision_id
 from fairlog.domain.pods import Assignment
 from fairlog.domain.state.queue import Queue
@@ -46,10 +46,14 @@ class Entry:
             workload.uid,
         )
 
-    def emit(self, decision: d.Decision) -> None:
+    def emit(self, decision: d.Decision, workload: Workload | None = None) -> None:
+        """Giving the workload that it is about saves looking for it."""
         decision.cause, decision.part = self._cause, self.part
         self.decisions.append(decision)
-        apply_decision(self.state, decision)
+        if workload is None:
+            apply_decision(self.state, decision)
+        else:
+            EFFECTS[type(decision)](self.state, workload, decision)
 
     def grant(self, workload: Workload, queue: Queue, assignment: Assignment) -> None:
         """It has won quota. It starts now, or when the queue's checks are ready."""
@@ -61,12 +65,13 @@ class Entry:
             self.admit(workload, queue.name, admission, assignment)
 
     def admit(self, workload: Workload, queue: str, admission: int, assignment: Assignment) -> None:
-        work = workload.request.pod_sets, workload.labels, workload.payload
-        self.emit(d.WorkloadAdmitted(*self.about(workload), queue, admission, assignment, *work))
+        terms = queue, admission, assignment, workload.request.pod_sets
+        work = workload.labels, workload.payload
+        self.emit(d.WorkloadAdmitted(*self.about(workload), *terms, *work), workload)
 
     def preempt(self, victim: Workload, reason: d.Reason, preemptor: Workload | None) -> None:
-        by = preemptor.key if preemptor else None
-        self.emit(d.WorkloadPreempted(*self.about(victim), *_held_by(victim), str(reason), by))
+        why = str(reason), preemptor.key if preemptor else None
+        self.emit(d.WorkloadPreempted(*self.about(victim), *_held_by(victim), *why), victim)
 
     def evict(self, workload: Workload, reason: d.Reason) -> None:
         self.emit(d.WorkloadEvicted(*self.about(workload), *_held_by(workload), str(reason)))
@@ -75,7 +80,7 @@ class Entry:
         self.emit(d.WorkloadWithdrawn(*self.about(workload), *_held_by(workload)))
 
     def requeue(self, workload: Workload) -> None:
-        self.emit(d.WorkloadQueued(*self.about(workload)))
+        self.emit(d.WorkloadQueued(*self.about(workload)), workload)
 
     def suspend(self, workload: Workload, reason: d.Reason) -> None:
         if workload.hold:
@@ -87,7 +92,8 @@ class Entry:
         self.emit(d.WorkloadDeferred(*self.about(workload), str(reason), until))
 
     def end(self, workload: Workload, outcome: d.Outcome, reason: d.Reason | None = None) -> None:
-        self.emit(d.WorkloadEnded(*self.about(workload), outcome, str(reason) if reason else None))
+        why = str(reason) if reason else None
+        self.emit(d.WorkloadEnded(*self.about(workload), outcome, why), workload)
 
 
 def _held_by(workload: Workload) -> tuple[int, Assignment]:

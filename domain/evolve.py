@@ -1,11 +1,10 @@
-"""How accepted events and recorded decisions change the state. Nothing here chooses or refuses.
+"""How accepted events change the state. Nothing here chooses or refuses.
 
-Deciding and folding both come through here, which is why they arrive at the same state.
+Deciding and folding both come through here and `effects`, which is why they arrive at one state.
 """
 
 from msgspec.structs import replace
 
-from fairlog.domain import decisions as d
 from fairlog.domain import events as e
 from fairlog.domain import manifests
 from fairlog.domain.decisions import Reason
@@ -14,11 +13,10 @@ from fairlog.domain.pods import PodSetAssignment
 from fairlog.domain.quantity import parse_amount
 from fairlog.domain.state import workload as phases
 from fairlog.domain.state.config import Stored
-from fairlog.domain.state.hold import Hold
 from fairlog.domain.state.nodes import NodeSpec
-from fairlog.domain.state.request import request_for, request_key
+from fairlog.domain.state.request import Request, request_for, request_key
 from fairlog.domain.state.state import State
-from fairlog.domain.state.workload import SHIELD_STRIKES, Phase, Workload, workload_key
+from fairlog.domain.state.workload import Workload, workload_key
 from fairlog.domain.times import SECOND, to_micros
 
 
@@ -26,11 +24,12 @@ def apply_event(state: State, event: e.Part, seq: int, place: int) -> None:
     """`place` is the event's in its batch. All but configuration events need a refreshed state."""
     match event:
         case e.AboutWorkload():
-            _note(state, state.workloads[workload_key(event.namespace, event.name)], event)
+            note(state, state.workloads[workload_key(event.namespace, event.name)], event)
         case e.WorkloadSubmitted():
-            state.add(_arrive(state, event, f"{seq}.{place}"))
+            submit(state, event, request_for(request_key(event.pod_sets)), seq, place)
         case e.WorkloadAdopted():
-            _adopt(state, _arrive(state, event, f"{seq}.{place}"), event)
+            request = request_for(request_key(event.pod_sets))
+            _adopt(state, _arrive(state, event, request, seq, place), event)
         case e.ConfigApplied():
             stored = [Stored(manifest, manifests.load(manifest)) for manifest in event.objects]
             state.config = state.config.applying(stored)
@@ -42,7 +41,21 @@ def apply_event(state: State, event: e.Part, seq: int, place: int) -> None:
             _change_node(state, event)
 
 
-def _arrive(state: State, event: e.WorkloadSubmitted | e.WorkloadAdopted, uid: str) -> Workload:
+def submit(
+    state: State, event: e.WorkloadSubmitted, request: Request, seq: int, place: int
+) -> Workload:
+    workload = _arrive(state, event, request, seq, place)
+    state.add(workload)
+    return workload
+
+
+def _arrive(
+    state: State,
+    event: e.WorkloadSubmitted | e.WorkloadAdopted,
+    request: Request,
+    seq: int,
+    place: int,
+) -> Workload:
     priority = event.priority
     if event.priority_class and (
         named := state.config.get(WorkloadPriorityClass, event.priority_class)
@@ -50,24 +63,12 @@ def _arrive(state: State, event: e.WorkloadSubmitted | e.WorkloadAdopted, uid: s
         priority = named.value
     seconds = event.maximum_execution_time_seconds
     state.counter += 1
+    created_at = to_micros(event.created_at) if event.created_at else state.clock
     return Workload(
-        key=workload_key(event.namespace, event.name),
-        name=event.name,
-        namespace=event.namespace,
-        uid=uid,
-        order=state.counter,
-        local_queue=event.queue,
-        request=request_for(request_key(event.pod_sets)),
-        priority=priority,
-        created_at=to_micros(event.created_at) if event.created_at else state.clock,
-        preempt_last=event.preempt_last,
-        owner=event.owner,
-        time_limit=None if seconds is None else seconds * SECOND,
-        labels=event.labels,
-        payload=event.payload,
-        since=state.clock,
-        struck_by={},
-    )
+        workload_key(event.namespace, event.name), event.name, event.namespace, f"{seq}.{place}",
+        state.counter, event.queue, request, priority, created_at, event.preempt_last, event.owner,
+        None if seconds is None else seconds * SECOND, event.labels, event.payload, state.clock, {},
+    )  # fmt: skip
 
 
 def _adopt(state: State, workload: Workload, event: e.WorkloadAdopted) -> None:
@@ -92,7 +93,7 @@ def speaks_for_one_node(workload: Workload, node: str | None) -> bool:
     return node is not None and bool(workload.nodes())
 
 
-def _note(state: State, workload: Workload, event: e.AboutWorkload) -> None:
+def note(state: State, workload: Workload, event: e.AboutWorkload) -> None:
     """Keep what an event says about a workload, beyond the decisions that answer it."""
     if isinstance(event, (e.WorkloadFinished, e.WorkloadStopped)):
         if event.node and speaks_for_one_node(workload, event.node):
@@ -117,11 +118,11 @@ def _amend(workload: Workload, event: e.AboutWorkload) -> None:
         case e.CheckReported(state="Ready") if event.check not in workload.ready_checks:
             workload.ready_checks += (event.check,)
         case e.WorkloadCancelled():
-            _mark(workload, Reason.CANCELLED)
+            mark(workload, Reason.CANCELLED)
         case e.SuspendRequested():
-            _mark(workload, Reason.SUSPENDED)
+            mark(workload, Reason.SUSPENDED)
         case e.ResumeRequested():
-            workload.marks = tuple(mark for mark in workload.marks if mark != Reason.SUSPENDED)
+            workload.marks = tuple(each for each in workload.marks if each != Reason.SUSPENDED)
             workload.start_timeouts = workload.check_retries = 0
 
 
@@ -133,21 +134,21 @@ def _note_report(
     state.touch(workload)
     workload.reported |= {node}
     if isinstance(event, e.WorkloadStopped):
-        _mark(workload, Reason.POD_STOPPED)
+        mark(workload, Reason.POD_STOPPED)
     elif event.outcome == "Failed":
-        _mark(workload, Reason.POD_FAILED)
-    _count_as_started(workload)
+        mark(workload, Reason.POD_FAILED)
+    count_as_started(workload)
     state.arm(workload)
 
 
-def _count_as_started(workload: Workload) -> None:
+def count_as_started(workload: Workload) -> None:
     """Pods that have finished are not awaited any more."""
     workload.started_on |= workload.reported
     if workload.started_on:
         workload.started |= workload.started_on.issuperset(workload.nodes())
 
 
-def _mark(workload: Workload, reason: str) -> None:
+def mark(workload: Workload, reason: str) -> None:
     if workload.assignment is not None and reason not in workload.marks:
         workload.marks += (str(reason),)
 
@@ -166,7 +167,7 @@ def _change_node(state: State, event: e.NodeEvent) -> None:
     for workload in state.nodes.by_name[event.name].workloads.values():
         if event.name not in workload.reported:
             state.touch(workload)
-            _mark(workload, Reason.NODE_LOST)
+            mark(workload, Reason.NODE_LOST)
             state.arm(workload)
     has_marks = known.unschedulable or bool(known.taints)
     state.set_node(event.name, None, kept=known if event.silent and has_marks else None)
@@ -182,87 +183,3 @@ def _node_spec(
     reported = dict(zip(known.taints, known.tainted_at, strict=True)) if known else {}
     tainted_at = tuple(reported.get(taint, state.clock) for taint in event.taints)
     return NodeSpec(allocatable, event.labels, tuple(event.taints), tainted_at, event.unschedulable)
-
-
-def apply_decision(state: State, decision: d.Decision) -> None:
-    if isinstance(decision, d.WorkloadDecision):
-        workload = state.workloads[workload_key(decision.namespace, decision.name)]
-        if type(decision) is d.WorkloadEnded:
-            state.remove(workload)
-            workload.move(phases.ENDED, state.clock)
-        elif type(decision) is d.WorkloadPreempted:
-            state.stop(workload)
-            if decision.preemptor:
-                _strike(state, workload, state.workloads[decision.preemptor])
-        elif workload.phase != phases.PENDING or type(decision) is not d.WorkloadQueued:
-            state.detach(workload)
-            _change_workload(state, workload, decision)
-            state.attach(workload)
-    elif not isinstance(decision, d.EventRejected):
-        started = isinstance(decision, d.QuotaTimerStarted)
-        state.set_quota_timer((decision.kind, decision.name), state.clock if started else None)
-
-
-def _change_workload(state: State, workload: Workload, decision: d.Decision) -> None:
-    now = state.clock
-    match decision:
-        case d.WorkloadAdmitted():
-            _seat(workload, phases.RUNNING, decision, now)
-            workload.checks, workload.ready_checks, workload.check_retries = (), (), 0
-            workload.awaits_start = state.config.wait_for_pods_ready is not None
-        case d.WorkloadQueued() | d.WorkloadReleased():
-            workload.move(phases.PENDING, now)
-        case d.WorkloadEvicted():
-            workload.move(phases.STOPPING, now)
-            if decision.reason == Reason.PODS_READY_TIMEOUT:
-                _mark(workload, decision.reason)
-                workload.start_timeouts += 1
-        case d.WorkloadWithdrawn():
-            if workload.phase != phases.STOPPING:
-                workload.move(phases.STOPPING, now)
-        case d.QuotaReserved():
-            _seat(workload, phases.RESERVED, decision, now)
-            workload.checks = tuple(decision.checks)
-        case _:
-            _change_rarely(state, workload, decision)
-
-
-def _change_rarely(state: State, workload: Workload, decision: d.Decision) -> None:
-    match decision:
-        case d.HoldPlaced():
-            state.counter += 1
-            workload.hold = Hold(state.counter, decision.cluster_queue, decision.assignment)
-        case d.HoldDropped():
-            workload.hold = None
-        case d.PodsReleased():
-            workload.assignment = decision.assignment
-            _count_as_started(workload)
-        case d.WorkloadDeferred():
-            workload.move(phases.DEFERRED, state.clock)
-            workload.deferred_until = to_micros(decision.until)
-            workload.check_retries += decision.reason == Reason.CHECK_RETRY
-        case d.WorkloadSuspended():
-            workload.move(phases.SUSPENDED, state.clock)
-
-
-def _seat(
-    workload: Workload, phase: Phase, decision: d.WorkloadAdmitted | d.QuotaReserved, now: int
-) -> None:
-    workload.move(phase, now)
-    workload.admission, workload.admitted_at = decision.admission, now
-    workload.cluster_queue, workload.assignment = decision.cluster_queue, decision.assignment
-
-
-def _strike(state: State, victim: Workload, preemptor: Workload) -> None:
-    # Strikes from workloads that have left can never count again, and are shed here.
-    strikes = {
-        (key, uid): count
-        for (key, uid), count in victim.struck_by.items()
-        if key in state.workloads and state.workloads[key].uid == uid
-    }
-    count = strikes[preemptor.identity] = strikes.get(preemptor.identity, 0) + 1
-    victim.struck_by = strikes
-    if count >= SHIELD_STRIKES and not preemptor.has_shielded:
-        state.detach(preemptor)
-        preemptor.has_shielded = True
-        state.attach(preemptor)

@@ -17,21 +17,14 @@ from fairlog.domain.state.workload import (
     RUNNING,
     STOPPING,
     Workload,
-    workload_key,
 )
 from fairlog.domain.times import SECOND
 
 _MOST_DOUBLINGS = 64
 
 
-def answer(entry: Entry, event: e.Part) -> None:
-    """Make the decisions that follow directly from an event that has just been applied."""
-    state = entry.state
-    if isinstance(event, e.AboutWorkload):
-        _answer_about(entry, state.workloads[workload_key(event.namespace, event.name)], event)
-    elif isinstance(event, e.WorkloadSubmitted):
-        entry.requeue(state.workloads[workload_key(event.namespace, event.name)])
-    elif isinstance(event, e.NodeRemoved):
+def answer_node_event(entry: Entry, event: e.NodeEvent) -> None:
+    if isinstance(event, e.NodeRemoved):
         for workload in _on_node(entry, event.name):
             _conclude_if_all_reported(entry, workload)
     elif isinstance(event, e.NodeCordoned) and event.drain:
@@ -47,7 +40,8 @@ def _on_node(entry: Entry, name: str) -> list[Workload]:
     return sorted(node.workloads.values(), key=Workload.line_rank) if node else []
 
 
-def _answer_about(entry: Entry, workload: Workload, event: e.AboutWorkload) -> None:
+def answer_about(entry: Entry, workload: Workload, event: e.AboutWorkload) -> None:
+    """Make the decisions that follow directly from an event that has just been applied."""
     match event:
         case e.WorkloadFinished() | e.WorkloadStopped() if speaks_for_one_node(
             workload, event.node
@@ -176,7 +170,7 @@ def _back_off_start(entry: Entry, workload: Workload) -> None:
 def meet_deadlines(entry: Entry) -> None:
     """Stop timeouts first, then evictions, then whatever may go ahead; each in line order."""
     state = entry.state
-    while keys := state.timers.due(WORKLOAD, state.clock):
+    while state.timers.first is not None and (keys := state.timers.due(WORKLOAD, state.clock)):
         due = [state.workloads[key] for key in keys]
         due.sort(key=lambda workload: (workload.phase != STOPPING, workload.line_rank()))
         for workload in due:

@@ -9,8 +9,9 @@ Each event passes here, so kinds are told by `type`: `isinstance` is slow to say
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from fairlog.domain.checks import check_event
+from fairlog.domain.accepting import accept
 from fairlog.domain.decisions import Decision, EventRejected
+from fairlog.domain.effects import apply_decision
 from fairlog.domain.entry import Entry
 from fairlog.domain.errors import Code, Rejection, quoted
 from fairlog.domain.events import (
@@ -23,8 +24,7 @@ from fairlog.domain.events import (
     PolicyChanged,
     Unreadable,
 )
-from fairlog.domain.evolve import apply_decision, apply_event
-from fairlog.domain.lifecycle import answer
+from fairlog.domain.evolve import apply_event
 from fairlog.domain.scheduling.settle import settle
 from fairlog.domain.state.ids import IdWindow
 from fairlog.domain.state.savepoint import Savepoint
@@ -132,7 +132,7 @@ class Pool:
         elif type(event) is PolicyChanged:
             self.state.unsettle_all()
         else:
-            self._accept_part(entry, event, 0)
+            accept(entry, event, 0)
 
     def _accept_batch(self, entry: Entry, batch: Batch) -> None:
         savepoint = Savepoint(self.state)
@@ -142,17 +142,12 @@ class Pool:
                 if part.pool not in (None, self.name):
                     raise Rejection(Code.MALFORMED, f"pool: must be the batch's, {self.name}")
                 self._prepare_for(part)
-                self._accept_part(entry, part, place)
+                accept(entry, part, place)
         except Rejection as rejection:
             savepoint.roll_back()
             raise Rejection(rejection.code, f"events[{entry.part}]: {rejection}") from None
         savepoint.keep()
         entry.part = None
-
-    def _accept_part(self, entry: Entry, part: Part, place: int) -> None:
-        check_event(self.state, part)
-        apply_event(self.state, part, entry.seq, place)
-        answer(entry, part)
 
     def _prepare_for(self, part: Part) -> None:
         if type(part) not in _CONFIG_EVENTS:

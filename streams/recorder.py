@@ -171,26 +171,13 @@ class Recorder:
         source: Source | None,
         sender: str | None,
     ) -> Record:
-        def sealed(decisions: list[Decision]) -> Record:
-            return seal(
-                pool=ledger.name,
-                seq=ledger.pool.seq,
-                time=ledger.pool.clock,
-                policy=POLICY_VERSION,
-                event=event,
-                decisions=decisions,
-                prev=ledger.head,
-                source=source,
-                sender=sender,
-            )
-
         last_good = ledger.pool.seq
         try:
-            record = sealed(ledger.pool.handle(event, time))
+            record = _sealed(ledger, event, ledger.pool.handle(event, time), source, sender)
         except Exception:
             log.exception("pool %s: the scheduler failed at seq %d", ledger.name, last_good + 1)
             ledger.rewind(last_good)
-            record = sealed(self._reject_fault(ledger, event, time))
+            record = _sealed(ledger, event, self._reject_fault(ledger, event, time), source, sender)
         ledger.advance(record)
         self._touched.add(ledger.name)
         self._bytes_since_look += len(record.data)
@@ -218,6 +205,26 @@ class Recorder:
             why = f"the scheduler failed {FAULTS_TO_PAUSE} times, last at seq {seq}"
             self.pause(ledger.name, f"{why}; see the log, and restart to try again")
         return [rejection]
+
+
+def _sealed(
+    ledger: Ledger,
+    event: Event,
+    decisions: list[Decision],
+    source: Source | None,
+    sender: str | None,
+) -> Record:
+    return seal(
+        pool=ledger.name,
+        seq=ledger.pool.seq,
+        time=ledger.pool.state.clock,
+        policy=POLICY_VERSION,
+        event=event,
+        decisions=decisions,
+        prev=ledger.head,
+        source=source,
+        sender=sender,
+    )
 
 
 def may_begin_pool(event: Event) -> bool:

@@ -27,11 +27,12 @@ from fairlog.domain.state.workload import workload_key
 _MOST_CONSTRAINTS = 64
 
 
-def check_submission(state: State, event: WorkloadSubmitted) -> None:
-    _check_arrival(state, event)
+def check_submission(state: State, event: WorkloadSubmitted) -> Request:
+    request = _check_arrival(state, event)
     if state.pending_count >= (most := state.config.settings.max_pending_workloads):
         mend = "wait, or raise maxPendingWorkloads in PoolSettings"
         raise Rejection(Code.LIMIT_REACHED, f"{most} workloads are pending already; {mend}")
+    return request
 
 
 def check_adoption(state: State, event: WorkloadAdopted) -> None:

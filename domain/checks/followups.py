@@ -16,7 +16,7 @@ from fairlog.domain.state.workload import (
 )
 
 
-def check_followup(state: State, event: e.AboutWorkload) -> None:
+def check_followup(state: State, event: e.AboutWorkload) -> Workload:
     key = workload_key(event.namespace, event.name)
     workload = state.workloads.get(key)
     if workload is None:
@@ -34,6 +34,7 @@ def check_followup(state: State, event: e.AboutWorkload) -> None:
         _check_details(workload, event)
     except Fault as fault:
         raise Rejection(Code.INVALID_WORKLOAD, str(fault)) from None
+    return workload
 
 
 def _wrong_state(workload: Workload, event: e.AboutWorkload, wanted: str) -> Rejection:

@@ -14,7 +14,7 @@ from fairlog.domain.objects import Pair
 from fairlog.domain.plurals import agreeing, counted
 from fairlog.domain.pool import Pool
 from fairlog.domain.scheduling.placing_plan import stopping_gone
-from fairlog.domain.scheduling.plan import Start
+from fairlog.domain.scheduling.proposals import Start
 from fairlog.domain.state.footprint import Footprint, footprint_of, gone, present
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import Demand, Member

@@ -8,7 +8,8 @@ from heapq import merge
 from fairlog.domain.scheduling.menu import menu_of
 from fairlog.domain.scheduling.offers import Offers, planner_for
 from fairlog.domain.scheduling.pinned import PinnedPlanner
-from fairlog.domain.scheduling.plan import Plan, Planner
+from fairlog.domain.scheduling.plan import Planner
+from fairlog.domain.scheduling.proposals import Plan
 from fairlog.domain.state.footprint import Footprint, footprint_of, present
 from fairlog.domain.state.state import State
 from fairlog.domain.state.workload import Workload

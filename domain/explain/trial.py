@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fairlog.domain.checks import check_event
+from fairlog.domain.accepting import accept
 from fairlog.domain.decisions import Decision
 from fairlog.domain.entry import Entry
 from fairlog.domain.events import Part
-from fairlog.domain.evolve import apply_event
-from fairlog.domain.lifecycle import answer
 from fairlog.domain.pool import Pool
 from fairlog.domain.scheduling.settle import settle
 from fairlog.domain.state.savepoint import Savepoint
@@ -24,9 +22,7 @@ class Trial:
 
     def apply(self, event: Part) -> None:
         """Raises `Rejection`."""
-        check_event(self._state, event)
-        apply_event(self._state, event, self._entry.seq, self._place)
-        answer(self._entry, event)
+        accept(self._entry, event, self._place)
         self._state.refresh()
         self._place += 1
 

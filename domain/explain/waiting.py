@@ -18,7 +18,7 @@ from fairlog.domain.explanation import Blocker, Cause
 from fairlog.domain.scheduling.offers import Offers
 from fairlog.domain.scheduling.placement import gangs_of
 from fairlog.domain.scheduling.placing_plan import stopping_gone
-from fairlog.domain.scheduling.plan import Plan
+from fairlog.domain.scheduling.proposals import Plan
 from fairlog.domain.state.footprint import Footprint, footprint_of, gone
 from fairlog.domain.state.quota import Demand, fits
 from fairlog.domain.state.workload import STOPPING, Workload

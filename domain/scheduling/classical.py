@@ -4,7 +4,8 @@ import heapq
 from collections.abc import Iterator
 
 from fairlog.domain.decisions import Reason
-from fairlog.domain.scheduling.search import Search, Victims
+from fairlog.domain.scheduling.proposals import Victims
+from fairlog.domain.scheduling.search import Search
 from fairlog.domain.state.queue import ABOVE_ALL, Queue
 from fairlog.domain.state.quota import Demand, fits, home_of
 from fairlog.domain.state.workload import VictimRank, Workload

@@ -9,7 +9,8 @@ from itertools import chain
 
 from fairlog.domain.decisions import Reason
 from fairlog.domain.objects import Strategy
-from fairlog.domain.scheduling.search import Search, Victims
+from fairlog.domain.scheduling.proposals import Victims
+from fairlog.domain.scheduling.search import Search
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import NOT_BORROWING, Demand, Member, charge, refund
 from fairlog.domain.state.workload import STOPPING, VictimRank, Workload
@@ -98,7 +99,7 @@ class FairSearch(Search):
         if len(self.contested) > 1 or not self._shortcuts:
             return they.share()
         account = queue.account(self.contested[0])
-        return _share_without(they, {account: queue.smallest(account)})
+        return _share_without(they, {account: queue.footprints.smallest.get(account, 0)})
 
     def _try_those_aside(self) -> bool:
         self._second_stage = True

@@ -29,8 +29,8 @@ def rivals_among(borrowers: dict[Queue, int], pair: Pair, ours: float) -> dict[Q
     for queue, borrowed in borrowers.items():
         theirs = queue.share_for(resource, borrowed)
         if theirs == ours:
-            borrowed_after = borrowed - queue.smallest(queue.account(pair))
-            theirs = queue.share_for(resource, borrowed_after)
+            smallest = queue.footprints.smallest[queue.accounts[pair]]
+            theirs = queue.share_for(resource, borrowed - smallest)
         if theirs >= ours:
             rivals[queue] = borrowed
     return rivals
@@ -44,6 +44,7 @@ class FairSums:
         self._pair = account.pair
         self._tally = Tally(account, amount, account.above_ceiling(amount))
         self._borrowed = borrowers | {search.queue: account.above_nominal() + amount}
+        self._shares = {q: q.share_for(self._pair[1], each) for q, each in self._borrowed.items()}
         self._lists: dict[Queue, Candidates] = {}
         self._first_aside: dict[Queue, VictimRank] = {}
 
@@ -55,7 +56,7 @@ class FairSums:
     def _first_stage(self, strategy: Strategy) -> bool:
         entitled = self._borrowed[self._queue] <= 0
         heap: list[_Place] = [
-            (-self._share(q), False, False, (), q.name, q) for q in self._borrowed
+            (-share, False, False, (), q.name, q) for q, share in self._shares.items()
         ]
         heapq.heapify(heap)
         while heap:
@@ -80,14 +81,14 @@ class FairSums:
     def _first_to_pass(
         self, queue: Queue, candidates: Candidates, strategy: Strategy
     ) -> VictimRank | None:
-        ours, account = self._share(self._queue), queue.account(self._pair)
+        ours, account = self._shares[self._queue], queue.accounts[self._pair]
         if strategy == "LessThanInitialShare":
-            if ours < self._share(queue):
+            if ours < self._shares[queue]:
                 return candidates.draw()
-        elif ours <= self._share(queue, queue.smallest(account)):
+        elif ours <= self._share_without(queue, queue.footprints.smallest[account]):
             while candidates.first:
                 rank = candidates.draw()
-                if ours <= self._share(queue, rank[3].footprint.usage[account]):
+                if ours <= self._share_without(queue, rank[3].footprint.total):
                     return rank
                 self._first_aside.setdefault(queue, rank)
         if candidates.first:
@@ -96,22 +97,23 @@ class FairSums:
         return None
 
     def _second_stage(self) -> bool:
-        ours = self._share(self._queue)
+        ours = self._shares[self._queue]
         for place in sorted(self._place(q, rank) for q, rank in self._first_aside.items()):
             queue = place[5]
             rank = self._first_aside[queue]
-            if ours < self._share(queue) and self._take(queue, rank, FAIR_SHARE):
+            if ours < self._shares[queue] and self._take(queue, rank, FAIR_SHARE):
                 return True
         return False
 
     def _take(self, queue: Queue, rank: VictimRank, reason: Reason) -> bool:
-        size = rank[3].footprint.usage[queue.accounts[self._pair]]
+        size = rank[3].footprint.total
+        self._shares[queue] = self._share_without(queue, size)
         self._borrowed[queue] -= size
         return self._tally.take(rank[3], size, reason)
 
-    def _share(self, queue: Queue, without: int = 0) -> float:
-        return queue.share_for(self._pair[1], self._borrowed[queue] - without)
+    def _share_without(self, queue: Queue, size: int) -> float:
+        return queue.share_for(self._pair[1], self._borrowed[queue] - size)
 
     def _place(self, queue: Queue, first: VictimRank) -> _Place:
         running, own = first[3].phase != STOPPING, queue is self._queue
-        return -self._share(queue), running, own, first, queue.name, queue
+        return -self._shares[queue], running, own, first, queue.name, queue

@@ -9,9 +9,9 @@ import heapq
 from collections.abc import Iterable
 
 from fairlog.domain.scheduling.menu import menu_of
-from fairlog.domain.scheduling.offers import Offer
-from fairlog.domain.scheduling.order import Merit, merit
-from fairlog.domain.scheduling.sum_rounds import Place, SumRounds
+from fairlog.domain.scheduling.order import merit
+from fairlog.domain.scheduling.proposals import Merit, Offer, Place
+from fairlog.domain.scheduling.sum_rounds import SumRounds
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import charge, refund
 from fairlog.domain.state.workload import STOPPING

@@ -11,9 +11,9 @@ from fairlog.domain.scheduling.block import ANY_ROOM, NO_ROOM, Block, lower
 from fairlog.domain.scheduling.claims import DEPENDS, MAY_CLAIM, NO_CLAIM, claim_of, others_side
 from fairlog.domain.scheduling.fair_sums import FairSums, rivals_among
 from fairlog.domain.scheduling.menu import Menu
-from fairlog.domain.scheduling.plan import Plan
+from fairlog.domain.scheduling.proposals import Plan
 from fairlog.domain.scheduling.search import Search
-from fairlog.domain.scheduling.sums import Found, OwnCandidates, borrowers_beside, reclaim
+from fairlog.domain.scheduling.sums import Found, OwnCandidates, reclaim
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.workload import Workload
 
@@ -22,8 +22,9 @@ class Lone:
     """Plans for one shape, in a pool without nodes. It lasts as long as the shape's menu."""
 
     __slots__ = (
-        "_claimed", "_claims", "_fair", "_fitting", "_menu", "_needed", "_own", "_priority",
-        "_queue", "_revision", "_side", "_strategies", "account", "amount", "least_room",
+        "_claimed", "_claims", "_fair", "_fitting", "_is_possible", "_is_within_nominal", "_menu",
+        "_needed", "_own", "_pairs", "_priority", "_queue", "_revision", "_side", "_strategies",
+        "account", "amount", "least_room",
     )  # fmt: skip
 
     def __init__(
@@ -33,7 +34,10 @@ class Lone:
         self.account, self.amount = menu.lone
         self._queue, self._menu, self._priority = queue, menu, priority
         self._strategies, self._fair = strategies, bool(strategies)
-        self._fitting = self._plan(([], 0))
+        self._pairs = (self.account.pair,)
+        self._is_possible = self.account.could_ever_hold(self.amount)
+        self._is_within_nominal = self.account.nominal_covers(self.amount)
+        self._fitting = self._plan_to_fit()
         self._claims = False
         self._review()
 
@@ -46,7 +50,7 @@ class Lone:
             queue, account, amount, self._priority, self._fair
         )
         self._needed = amount - freeable  # the room with which its own victims could be enough
-        if not account.could_ever_hold(amount):
+        if not self._is_possible:
             self._side, self._needed = NO_CLAIM, NO_ROOM
         # With less it is out of reach, whatever the other queues do.
         self.least_room = self._needed if self._side == NO_CLAIM else ANY_ROOM
@@ -54,7 +58,7 @@ class Lone:
     def fitting(self) -> Plan:
         """The plan when there is room for the amount."""
         if self._fitting.height != self.account.borrow_height(self.amount):
-            self._fitting = self._plan(([], 0))
+            self._fitting = self._plan_to_fit()
         return self._fitting
 
     def is_blocked(self, room: int) -> bool:
@@ -74,7 +78,7 @@ class Lone:
 
     def preempting(self, workload: Workload, room: int) -> Plan | None:
         """Enough of the plan to make an offer or pass it over. None leaves it to the planner."""
-        if not self.account.nominal_covers(self.amount):
+        if not self._is_within_nominal:
             return None
         if self._claims:
             return self._plan_with_siblings(workload, self.amount - room)
@@ -83,7 +87,7 @@ class Lone:
     def _plan_with_siblings(self, workload: Workload, short: int) -> Plan | None:
         account, queue = self.account, self._queue
         simple = queue.tree.has_one_pair() if self._fair else not queue.spec.borrow_within_cohort
-        borrowers = borrowers_beside(account) if simple and queue.tree.is_flat else None
+        borrowers = queue.borrowing_siblings(account) if simple and queue.tree.is_flat else None
         if borrowers is None:
             return None
         if self._side == DEPENDS and self._fair:
@@ -104,14 +108,18 @@ class Lone:
         return self._own.freeing(short)
 
     def _search(self, workload: Workload) -> Search:
-        return Search(workload, self._queue, self._menu.only_demand, (self.account.pair,), False)
+        return Search(workload, self._queue, self._menu.only_demand, self._pairs, False)
 
     def _plan(self, found: Found | None) -> Plan:
-        menu, account = self._menu, self.account
-        plan = Plan(menu.request.counts, menu.only_demand, menu.only_assignment)
-        if found:
-            plan.complete = plan.viable = True
-            plan.height = account.borrow_height(self.amount - found[1])
-            if found[0]:
-                plan.contested, plan.victims = (account.pair,), found[0]
-        return plan
+        counts, menu = self._menu.request.counts, self._menu
+        if found is None:
+            return Plan(counts, menu.only_demand, menu.only_assignment)
+        victims, own_freed = found
+        height = self.account.borrow_height(self.amount - own_freed)
+        return Plan(
+            counts, menu.only_demand, menu.only_assignment, True, True, height, self._pairs, victims
+        )
+
+    def _plan_to_fit(self) -> Plan:
+        menu, height = self._menu, self.account.borrow_height(self.amount)
+        return Plan(menu.request.counts, menu.only_demand, menu.only_assignment, True, True, height)

@@ -8,7 +8,8 @@ from operator import attrgetter
 from fairlog.domain.scheduling.lone import Lone
 from fairlog.domain.scheduling.menu import menu_of
 from fairlog.domain.scheduling.placing_plan import PlacingPlanner, stopping_gone
-from fairlog.domain.scheduling.plan import Plan, Planner, Start, plain_fit
+from fairlog.domain.scheduling.plan import Planner, plain_fit
+from fairlog.domain.scheduling.proposals import Offer, Plan, Start
 from fairlog.domain.scheduling.reach import Reach, block_line
 from fairlog.domain.state.line import Shape
 from fairlog.domain.state.queue import Queue
@@ -21,17 +22,6 @@ _NOT_VIABLE = Plan((), {}, [])
 
 Starts = dict[Workload, Start]
 """Only those that are not empty."""
-
-
-class Offer:
-    __slots__ = ("plan", "queue", "rank", "urgent", "workload")
-
-    def __init__(self, queue: Queue, rank: LineRank, plan: Plan, urgent: bool) -> None:
-        self.workload = rank[3]
-        self.queue = queue
-        self.rank = rank
-        self.plan = plan
-        self.urgent = urgent
 
 
 def set_start(starts: Starts, workload: Workload, start: Start) -> None:
@@ -93,7 +83,7 @@ class Offers:
         start = self.starts.get(workload, ())
         plan = self._quick_plan(queue, workload) or self._planner(workload).attempt(start)
         if plan.complete:
-            return Offer(queue, rank, plan, workload.key in self._state.urgency.urgent)
+            return Offer(rank[3], queue, rank, plan, workload.key in self._state.urgency.urgent)
         set_start(self.starts, workload, plan.sequel)
         return None
 
@@ -126,12 +116,12 @@ class Offers:
                 if lone.account is not account:
                     account, room = lone.account, lone.account.room()
                 if lone.amount <= room:
-                    return Offer(queue, rank, lone.fitting(), False)
+                    return Offer(rank[3], queue, rank, lone.fitting(), False)
                 if lone.is_blocked(room):
                     continue
                 plan = lone.preempting(rank[3], room) or self.viable_plan(rank[3])
                 if plan and plan.viable:
-                    return Offer(queue, rank, plan, False)
+                    return Offer(rank[3], queue, rank, plan, False)
             elif self._reach.blocks(queue, shape):
                 continue
             elif offer := self._try(queue, rank, False):
@@ -152,7 +142,7 @@ class Offers:
         if workload.hold:
             return None
         plan = self._quick_plan(queue, workload) or self.viable_plan(workload)
-        return Offer(queue, rank, plan, urgent) if plan and plan.viable else None
+        return Offer(rank[3], queue, rank, plan, urgent) if plan and plan.viable else None
 
     def viable_plan(self, workload: Workload) -> Plan | None:
         planner, start = self._planner(workload), self.starts.get(workload, ())
@@ -184,7 +174,7 @@ class Offers:
             place = bisect_right(rivals, rank[1])
             if place == len(rivals):
                 return
-            members = shape.members.irange((rank[0], rivals[place], -1, rank[3]))
+            members = shape.members.starting_at((rank[0], rivals[place], -1, rank[3]))
 
     def _quick_plan(self, queue: Queue, workload: Workload) -> Plan | None:
         """A plan that needs no planner, and has no sequel. None says nothing."""

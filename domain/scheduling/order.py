@@ -2,11 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from fairlog.domain.scheduling.offers import Offer
+from fairlog.domain.scheduling.proposals import Merit, Offer
 from fairlog.domain.state.quota import Member
-from fairlog.domain.state.workload import LineRank
-
-Merit = tuple[bool, float, LineRank]
 
 
 def classical_order(offers: list[Offer]) -> list[Offer]:

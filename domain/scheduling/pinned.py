@@ -16,7 +16,8 @@ from fairlog.domain.scheduling.placement import (
     with_nodes,
 )
 from fairlog.domain.scheduling.placing_plan import PlacingPlanner, stopping_gone
-from fairlog.domain.scheduling.plan import Plan, Verdict
+from fairlog.domain.scheduling.plan import Verdict
+from fairlog.domain.scheduling.proposals import Plan
 from fairlog.domain.state.footprint import Footprint, footprint_of, gone, present
 from fairlog.domain.state.nodes import Node
 from fairlog.domain.state.queue import Queue

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from fairlog.domain.objects import Pair
 from fairlog.domain.scheduling.menu import Choice, Option
 from fairlog.domain.scheduling.placement import can_place, gangs_of
-from fairlog.domain.scheduling.plan import Plan, Planner, Verdict, amounts_with
-from fairlog.domain.scheduling.search import Victims
+from fairlog.domain.scheduling.plan import Planner, Verdict, amounts_with
+from fairlog.domain.scheduling.proposals import Plan, Victims
 from fairlog.domain.state.footprint import gone
 from fairlog.domain.state.quota import Account, Demand, fits
 from fairlog.domain.state.state import State

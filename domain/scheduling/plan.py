@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Final, NamedTuple
 
 from fairlog.domain.objects import Pair
-from fairlog.domain.pods import Assignment, PodSetAssignment
+from fairlog.domain.pods import PodSetAssignment
 from fairlog.domain.scheduling.claims import has_claim
 from fairlog.domain.scheduling.classical import ClassicalSearch
 from fairlog.domain.scheduling.fair import FairSearch
 from fairlog.domain.scheduling.menu import Choice, Menu, Option, menu_of
-from fairlog.domain.scheduling.search import Search, Victims, freed_by
+from fairlog.domain.scheduling.proposals import Plan, Start, Victims
+from fairlog.domain.scheduling.search import Search, freed_by
 from fairlog.domain.scheduling.sums import OwnCandidates
 from fairlog.domain.state.quota import Account, Demand, charge, fits, refund
 from fairlog.domain.state.state import State
@@ -24,26 +25,6 @@ FIT: Final = 4
 
 Verdict = tuple[int, int]
 """An outcome, and how high in the tree the amount would be borrowed."""
-
-Start = tuple[tuple[tuple[int, int], int], ...]
-"""For some choices, the position in the flavor list at which to begin."""
-
-
-class Plan:
-    __slots__ = (
-        "assignment", "complete", "contested", "counts", "demand", "height", "sequel", "viable",
-        "victims",
-    )  # fmt: skip
-
-    def __init__(self, counts: tuple[int, ...], demand: Demand, assignment: Assignment) -> None:
-        self.counts = counts
-        self.demand = demand
-        self.assignment = assignment  # so far, and without nodes
-        self.height = 0
-        self.complete = self.viable = False
-        self.contested: tuple[Pair, ...] = ()
-        self.victims: Victims | None = None
-        self.sequel: Start = ()
 
 
 class _Pick(NamedTuple):
@@ -61,9 +42,7 @@ def plain_fit(menu: Menu) -> Plan | None:
         if amount and amount > account.room():
             return None
         height = max(height, account.borrow_height(amount))
-    plan = Plan(menu.request.counts, demand, menu.only_assignment)
-    plan.height, plan.complete, plan.viable = height, True, True
-    return plan
+    return Plan(menu.request.counts, demand, menu.only_assignment, True, True, height)
 
 
 class Planner:

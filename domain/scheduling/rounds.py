@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from fairlog.domain.entry import Entry
 from fairlog.domain.pods import Assignment
-from fairlog.domain.scheduling.offers import Offer, Offers, set_start
+from fairlog.domain.scheduling.offers import Offers, set_start
 from fairlog.domain.scheduling.order import classical_order, fair_order
-from fairlog.domain.scheduling.plan import Start
-from fairlog.domain.scheduling.search import Victims, freed_by
+from fairlog.domain.scheduling.proposals import Offer, Start, Victims
+from fairlog.domain.scheduling.search import freed_by
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import Demand, add_to, charge, fits, refund
 from fairlog.domain.state.workload import STOPPING, Workload

@@ -8,11 +8,10 @@ from itertools import chain, takewhile
 
 from fairlog.domain.decisions import Reason
 from fairlog.domain.objects import Pair
+from fairlog.domain.scheduling.proposals import Victims
 from fairlog.domain.state.queue import ABOVE_ALL, Queue
-from fairlog.domain.state.quota import Account, Demand, Member, charge, refund
+from fairlog.domain.state.quota import Demand, Member, charge, refund
 from fairlog.domain.state.workload import VictimRank, Workload
-
-Victims = list[tuple[Workload, Reason]]
 
 
 def freed_by(victims: Victims) -> Demand:
@@ -21,13 +20,6 @@ def freed_by(victims: Victims) -> Demand:
         for account, amount in victim.footprint.usage.items():
             freed[account] = freed.get(account, 0) + amount
     return freed
-
-
-def _has_any(usage: Demand, accounts: list[Account]) -> bool:
-    for account in accounts:  # noqa: SIM110  (a generator costs more than the test)
-        if account in usage:
-            return True
-    return False
 
 
 class Search:
@@ -66,7 +58,7 @@ class Search:
         self, queue: Queue, ranks: Iterable[VictimRank], highest: int
     ) -> Iterator[VictimRank]:
         workload = self.workload
-        accounts = [queue.accounts[pair] for pair in self.contested if pair in queue.accounts]
+        accounts = [*map(queue.accounts.get, self.contested)]
         # Within a queue, an equal priority is reached only under `LowerOrNewerEqualPriority`.
         equal = workload.priority if queue is self.queue else None
         for rank in ranks:
@@ -75,7 +67,7 @@ class Search:
                 return
             if (
                 not (other.pinned or other.protected)
-                and _has_any(other.footprint.usage, accounts)
+                and not other.footprint.usage.keys().isdisjoint(accounts)
                 and (rank[0] != equal or other.created_at > workload.created_at)
                 and not (workload.has_shielded and other.is_shielded_from(workload))
             ):

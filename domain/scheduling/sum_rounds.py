@@ -6,28 +6,14 @@ tree: a queue has one offer a round, whose plan already keeps within its borrowi
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from fairlog.domain.entry import Entry
 from fairlog.domain.scheduling.block import ANY_ROOM, NO_ROOM
-from fairlog.domain.scheduling.offers import Offer
-from fairlog.domain.scheduling.order import Merit
+from fairlog.domain.scheduling.proposals import KeptOffer, Merit, Offer, Place, Victims
 from fairlog.domain.scheduling.rounds import Rounds
-from fairlog.domain.scheduling.search import Victims
 from fairlog.domain.state.line import Line
 from fairlog.domain.state.queue import Queue, Tree
 from fairlog.domain.state.workload import STOPPING
-
-Place = tuple[bool, Merit, Queue, Offer | None]
-"""Sorts in the order of turns: not urgent, then the merit."""
-
-
-class KeptOffer(NamedTuple):
-    """Good while the root's room is at least `least`, and less than `below`."""
-
-    least: int
-    below: int
-    place: Place
 
 
 class SumRounds(Rounds):
@@ -37,13 +23,17 @@ class SumRounds(Rounds):
         super().__init__(entry, tree.waiting)
         self._root = tree.plain_account()
         self._earmarked = 0  # less what the claimed victims use
+        self._all_need_room = True  # of this round's offers
 
     def round(self) -> None:
+        root, self._all_need_room = self._root, True
         if places := self.places_of(self.waiting):
             places.sort()
             for _, _, _, offer in places:
                 assert offer
                 self.turn(offer)
+                if root and root.use >= root.own and self._all_need_room:
+                    break
             self.end_round()
 
     def merit_of(self, offer: Offer) -> Merit:
@@ -51,7 +41,7 @@ class SumRounds(Rounds):
 
     def places_of(self, queues: Iterable[Queue]) -> list[Place]:
         places = []
-        room = self._root.room() if self._root else NO_ROOM
+        room = self._root.own - self._root.use if self._root else NO_ROOM
         for queue in queues:
             line = queue.line
             if (block := line.block) is not None:
@@ -63,8 +53,10 @@ class SumRounds(Rounds):
             elif offer := self.offers.of(queue):
                 place = not offer.urgent, self.merit_of(offer), queue, offer
                 places.append(place)
-                if self._root and not offer.plan.contested:
-                    line.kept_offer = _keep(line, offer, place)
+                if offer.plan.contested or not (amount := sum(offer.plan.demand.values())):
+                    self._all_need_room = False
+                elif self._root and offer.plan.counts == offer.workload.request.counts:
+                    line.kept_offer = KeptOffer(amount, _room_to_overtake(line, offer), place)
         return places
 
     def turn(self, offer: Offer) -> None:
@@ -104,14 +96,12 @@ class SumRounds(Rounds):
             self.claimed.clear()
 
 
-def _keep(line: Line, offer: Offer, place: Place) -> KeptOffer | None:
-    """It stands for as long as it fits, and those that were tried before it are out of reach."""
-    workload, below = offer.workload, NO_ROOM
-    if offer.plan.counts != workload.request.counts:
-        return None
+def _room_to_overtake(line: Line, offer: Offer) -> int:
+    """With less, all that were tried before the offer are out of reach."""
+    least = NO_ROOM
     for rank in line.urgent if offer.urgent else line.urgent + [head for head, _ in line.heads]:
-        if rank[3] is workload:
+        if rank[3] is offer.workload:
             break
         shape = rank[3].shape
-        below = min(below, shape.lone.least_room if shape and shape.lone else ANY_ROOM)
-    return KeptOffer(sum(offer.plan.demand.values()), below, place)
+        least = min(least, shape.lone.least_room if shape and shape.lone else ANY_ROOM)
+    return least

@@ -7,10 +7,11 @@ the root's room for a victim of a sibling that keeps nothing back.
 import heapq
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import Final, cast
+from typing import Final
 
 from fairlog.domain.decisions import Reason
-from fairlog.domain.scheduling.search import Search, Victims
+from fairlog.domain.scheduling.proposals import Victims
+from fairlog.domain.scheduling.search import Search
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.quota import Account
 from fairlog.domain.state.workload import VictimRank, Workload
@@ -84,11 +85,6 @@ class Tally:
         return victims[::-1], own_freed
 
 
-def borrowers_beside(account: Account) -> dict[Queue, int] | None:
-    """In a tree of one cohort, all siblings are queues."""
-    return cast("dict[Queue, int] | None", account.borrowing_siblings())
-
-
 def reclaim(
     search: Search, account: Account, amount: int, borrowers: dict[Queue, int]
 ) -> Found | None:
@@ -101,8 +97,8 @@ def reclaim(
     tally = Tally(account, amount, account.above_nominal() + amount)
     # More from others than this would all be spared again.
     from_others, taken_any = tally.short - max(0, tally.own_short), False
-    for place, own in enumerate(search.lists(queue)):
-        for rank, size in _cheapest_first(search, borrowers, place) if from_others > 0 else ():
+    for stopping, own in ((True, queue.stopping), (False, queue.running)):
+        for rank, size in _cheapest_first(search, borrowers, stopping) if from_others > 0 else ():
             if tally.take(rank[3], size, RECLAIMED):
                 return tally.spare()
             from_others, taken_any = from_others - size, True
@@ -116,19 +112,18 @@ def reclaim(
 
 
 def _cheapest_first(
-    search: Search, borrowers: dict[Queue, int], place: int
+    search: Search, borrowers: dict[Queue, int], stopping: bool
 ) -> Iterator[tuple[VictimRank, int]]:
     (pair,) = search.contested
-    heap: list[tuple[VictimRank, Queue, Iterator[VictimRank] | None]] = [
-        (ranks[0], queue, None) for queue in borrowers if (ranks := search.lists(queue)[place])
-    ]
-    heapq.heapify(heap)
+    heap: list[tuple[VictimRank, Queue, Iterator[VictimRank] | None]] = []
+    for queue in borrowers:
+        if ranks := queue.stopping if stopping else queue.running:
+            heapq.heappush(heap, (ranks[0], queue, None))
     while heap:
         rank, queue, rest = heapq.heappop(heap)
         if rest is None:
-            rest = search.candidates(
-                queue, search.lists(queue)[place], search.highest_priority(queue)
-            )
+            ranks = queue.stopping if stopping else queue.running
+            rest = search.candidates(queue, ranks, search.highest_priority(queue))
         else:
             size = rank[3].footprint.usage[queue.accounts[pair]]
             borrowers[queue] -= size

@@ -1,9 +1,10 @@
 """Records of what was touched: for a projection, and for taking a trial back."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from fairlog.domain.state.nodes import NodeSpec
-from fairlog.domain.state.workload import Workload
 
 
 class Changes(Struct):
@@ -18,5 +19,5 @@ class Changes(Struct):
 class Originals(Struct):
     """Workloads and nodes as they were before a trial first touched them."""
 
-    workloads: dict[str, Workload | None] = {}
+    workloads: dict[str, tuple[Any, ...] | None] = {}
     nodes: dict[str, tuple[NodeSpec | None, NodeSpec | None]] = {}

@@ -54,11 +54,15 @@ class Footprints:
     def __init__(self, queue: Member) -> None:
         self._queue = queue
         self._latest: dict[Request, tuple[Assignment, Footprint]] = {}
+        self.smallest: Demand = {}  # no workload that has the pair uses less of it
 
     def of(self, request: Request, assignment: Assignment, nodes: Nodes) -> Footprint:
         if (latest := self._latest.get(request)) and latest[0] == assignment:
             return latest[1]
         footprint = footprint_of(request, self._queue, assignment, nodes)
+        for account, amount in footprint.usage.items():
+            if amount <= self.smallest.get(account, amount):
+                self.smallest[account] = amount
         if not footprint.spots:
             if len(self._latest) >= _REMEMBERED:
                 self._latest.clear()

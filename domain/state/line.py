@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from heapq import merge
 from typing import TYPE_CHECKING
 
-from sortedcontainers import SortedList
-
+from fairlog.domain.state.ordered import Ordered
 from fairlog.domain.state.request import Request
 from fairlog.domain.state.workload import LineRank, Workload
 
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
     from fairlog.domain.scheduling.block import Block
     from fairlog.domain.scheduling.lone import Lone
     from fairlog.domain.scheduling.menu import Menu
-    from fairlog.domain.scheduling.sum_rounds import KeptOffer
+    from fairlog.domain.scheduling.proposals import KeptOffer, Merit
     from fairlog.domain.state.queue import Queue
 
 ShapeKey = tuple[str, str | None, bytes, int, int]
@@ -39,7 +38,7 @@ class Shape:
         self.local_queue = workload.local_queue
         self.request: Request = workload.request
         self.priority = workload.priority
-        self.members: SortedList[LineRank] = SortedList()
+        self.members: Ordered[LineRank] = Ordered()
         self.head: LineRank | None = None
         # These follow from the configuration. Without a line, its workloads wait aside.
         self.queue: Queue | None = None
@@ -61,8 +60,8 @@ class Shape:
         if self.line is not None:
             self.line.size -= 1
         if self.head[3] is workload:
-            self.members.pop(0)
-            self._lead_with(self.members[0] if self.members else None)
+            self.members.remove(self.head)
+            self._lead_with(self.members.front[0] if self.members.front else None)
         else:
             self.members.remove(workload.line_rank())
 
@@ -94,7 +93,7 @@ class Line:
         self.size = 0
         self.block: Block | None = None  # while it holds, nobody in it can make an offer
         # These last until the heads, the urgent ones or the queue's use change.
-        self.best_merit: tuple[bool, float, LineRank] | None = None
+        self.best_merit: Merit | None = None
         self.kept_offer: KeptOffer | None = None
 
     def __iter__(self) -> Iterator[Workload]:
@@ -102,4 +101,4 @@ class Line:
 
     def ahead_of(self, workload: Workload) -> int:
         rank = workload.line_rank()
-        return sum(shape.members.bisect_left(rank) for _, shape in self.heads)
+        return sum(shape.members.count_before(rank) for _, shape in self.heads)

@@ -1,6 +1,7 @@
 """A ClusterQueue at work, and the trees that the configuration makes of queues and cohorts."""
 
 from bisect import bisect_left, insort
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -24,7 +25,6 @@ class Queue(Member):
     def __init__(self, spec: ClusterQueue, parent: Member | None, config: Config) -> None:
         super().__init__(spec, parent)
         self.inactive = _why_inactive(spec, parent, config)
-        self.is_active = not self.inactive
         self.reclaims = parent is not None and spec.reclaim_within_cohort != "Never"
         self.preempts = self.reclaims or spec.within_cluster_queue != "Never"
         self.line = Line()
@@ -33,8 +33,7 @@ class Queue(Member):
         self.running: list[VictimRank] = []
         self.stopping: list[VictimRank] = []
         self.footprints = Footprints(self)
-        self._by_priority: dict[Account, dict[int, int]] = {}
-        self._sizes: dict[Account, dict[int, int]] | None = None
+        self._by_priority: dict[Account, dict[int, int]] = defaultdict(dict)
         self.revision = 0  # changes with its victims, and so with what `split_use` would answer
 
     def admitted(self) -> Iterator[Workload]:
@@ -43,34 +42,30 @@ class Queue(Member):
     def pending_count(self) -> int:
         return self.line.size + self.pinned_line.size
 
+    def borrowing_siblings(self, account: Account) -> "dict[Queue, int] | None":
+        """How much each active one borrows, or None if one keeps quota back or does not list it."""
+        assert account.parent
+        borrowers = {}
+        for other in account.parent.children:
+            if other.use > other.own and other is not account:
+                sibling = other.member
+                if other.kept or not other.listed or not isinstance(sibling, Queue):
+                    return None
+                if not sibling.inactive:
+                    borrowers[sibling] = other.use - other.own
+        return borrowers
+
     def checks_for(self, assignment: Assignment) -> list[str]:
         flavors = {flavor for entry in assignment for flavor in entry.flavors.values()}
         rules = self.spec.checks
         return sorted({r.name for r in rules if not r.on_flavors or flavors & set(r.on_flavors)})
 
-    def smallest(self, account: Account) -> int:
-        """The least that any admitted workload with this pair uses of it."""
-        if self._sizes is None:  # counted only from when somebody first asks
-            self._sizes = {}
-            for workload in self.admitted():
-                self._count_sizes(self._sizes, workload, 1)
-        return min(self._sizes.get(account, ()), default=0)
-
-    @staticmethod
-    def _count_sizes(sizes: dict[Account, dict[int, int]], workload: Workload, step: int) -> None:
-        for account, amount in workload.footprint.usage.items():
-            _add(sizes, account, amount, step)
-
     def enter(self, workload: Workload) -> None:
-        if self._sizes is not None:
-            self._count_sizes(self._sizes, workload, 1)
         insort(
             self.stopping if workload.phase == STOPPING else self.running, workload.victim_rank()
         )
 
     def leave(self, workload: Workload) -> None:
-        if self._sizes is not None:
-            self._count_sizes(self._sizes, workload, -1)
         ranks = self.stopping if workload.phase == STOPPING else self.running
         del ranks[bisect_left(ranks, workload.victim_rank())]
 
@@ -87,7 +82,11 @@ class Queue(Member):
         """Keep the sums by priority that bound what preemption could free."""
         priority = ABOVE_ALL if workload.pinned or workload.protected else workload.priority
         for account, amount in workload.footprint.usage.items():
-            _add(self._by_priority, account, priority, sign * amount)
+            sums = self._by_priority[account]
+            if total := sums.get(priority, 0) + sign * amount:
+                sums[priority] = total
+            else:
+                sums.pop(priority, None)
         self.revision += 1
         self.line.block = None
 
@@ -107,16 +106,6 @@ class Queue(Member):
                 else:
                     staying += amount
         return freeable, staying
-
-
-def _add(tables: dict[Account, dict[int, int]], account: Account, key: int, step: int) -> None:
-    table = tables.get(account)
-    if table is None:
-        table = tables[account] = {}
-    if total := table.get(key, 0) + step:
-        table[key] = total
-    else:
-        table.pop(key, None)
 
 
 class Tree:

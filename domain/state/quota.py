@@ -93,18 +93,6 @@ class Account:
         """What it never lends, and does not use."""
         return max(0, self.kept - self.use)
 
-    def borrowing_siblings(self) -> "dict[Member, int] | None":
-        """How much each borrows, or None if one of them keeps quota back or does not list it."""
-        assert self.parent
-        borrowers = {}
-        for other in self.parent.children:
-            if other.use > other.own and other is not self:
-                if other.kept or not other.listed:
-                    return None
-                if other.member.is_active:
-                    borrowers[other.member] = other.use - other.own
-        return borrowers
-
     def borrowed(self) -> int:
         return self.use - self.own if self.use > self.own else 0
 
@@ -139,6 +127,10 @@ class Account:
         return account
 
     def borrow_height(self, amount: int) -> int:
+        if self.use + amount <= self.own:
+            return self.member.height
+        if (parent := self.parent) is not None and parent.parent is None:
+            return parent.member.height
         return self.home(amount).member.height
 
     def has_home_below_root(self, amount: int) -> bool:
@@ -186,7 +178,7 @@ class Member:
         self.children: list[Member] = []
         self.path: tuple[Member, ...] = (self, *parent.path) if parent else (self,)
         self.height = 0
-        self.is_active = True  # as a cohort always is
+        self.inactive: str | None = None  # why; a cohort never is
         self.accounts: dict[Pair, Account] = {}
         # Remembered until the use changes.
         self.known_standing: float | None = None
@@ -209,7 +201,7 @@ class Member:
         lent: dict[Pair, int] = {}
         for child in self.children:
             child._gather()
-            if child.is_active:
+            if not child.inactive:
                 self.height = max(self.height, child.height + 1)
             for pair, account in child.accounts.items():
                 lent[pair] = lent.get(pair, 0) + account.own - account.kept
@@ -294,11 +286,10 @@ class Member:
         return standing if standing > 0 else 0.0
 
     def share_for(self, resource: str, excess: int) -> float:
-        lendable = self.parent._lendable[resource] if self.parent else 0.0
-        if excess <= 0 or not lendable:
+        if excess <= 0 or self.parent is None or not (lendable := self.parent._lendable[resource]):
             return 0.0
         # Doubles, in Kueue's order: exact fractions would break ties differently.
-        ratio = float(excess) * 1000.0 / lendable
+        ratio = excess * 1000.0 / lendable
         return ratio / self._weight if self._weight else ratio * _WEIGHTLESS
 
     def weighted_share(self) -> int:

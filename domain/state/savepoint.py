@@ -2,6 +2,7 @@
 
 from fairlog.domain.state.changes import Originals
 from fairlog.domain.state.state import State
+from fairlog.domain.state.workload import Workload
 
 
 class Savepoint:
@@ -32,8 +33,9 @@ class Savepoint:
         state.refresh()
         for name, (spec, kept) in originals.nodes.items():
             state.set_node(name, spec, kept)
-        for workload in originals.workloads.values():
-            if workload:
+        for fields in originals.workloads.values():
+            if fields:
+                workload = Workload(*fields)
                 workload.shape = None
                 state.add(workload)
         for member in {*state.quota_timers, *self._quota_timers}:

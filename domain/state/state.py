@@ -16,7 +16,7 @@ from fairlog.domain.state.routing import route
 from fairlog.domain.state.strikes import Urgency
 from fairlog.domain.state.timers import PROTECTION, WORKLOAD, Timers
 from fairlog.domain.state.vacancies import NodeIndex
-from fairlog.domain.state.workload import ADMITTED, PENDING, RUNNING, STOPPING, Workload
+from fairlog.domain.state.workload import ADMITTED, PENDING, RUNNING, STOPPING, Workload, fields_of
 
 MemberKey = tuple[str, str]
 """A kind and a name."""
@@ -38,9 +38,9 @@ class State:
         self.pending_count = 0
         self.holders: dict[str, Workload] = {}
         self.stopping: dict[str, Workload] = {}
-        self.urgency = Urgency(self.workloads)
         self.timers = Timers()
         self.unsettled: set[int] = set()  # the trees in which something may now be decided
+        self.urgency = Urgency(self.workloads, self.unsettled)
         self.limits_moved = False  # something may have gone over its limit
         self.growth = 0  # changes whenever a node may have gained room
         self.changes: Changes | None = None
@@ -79,7 +79,7 @@ class State:
     def touch(self, workload: Workload) -> None:
         """Call before changing a fact that no index reads, and `arm` afterwards."""
         if self.originals is not None and workload.key not in self.originals.workloads:
-            self.originals.workloads[workload.key] = workload.copy()
+            self.originals.workloads[workload.key] = fields_of(workload)
         if self.changes is not None:
             self.changes.workloads.add(workload.key)
 
@@ -154,12 +154,12 @@ class State:
             self._note_hold(workload)
             self.holders[workload.key] = workload
         if workload.struck_by or self.urgency.victims_waiting:
-            self._unsettle(self.urgency.enter(workload))
+            self.urgency.enter(workload)
         self._line_changed(shape)
 
     def _leave_line(self, workload: Workload) -> None:
         if self.urgency.victims_waiting:
-            self._unsettle(self.urgency.leave(workload))
+            self.urgency.leave(workload)
         shape, workload.shape = workload.shape, None
         assert shape
         shape.remove(workload)
@@ -201,11 +201,6 @@ class State:
         # A line that is known to be blocked stays so when one more of the same comes or one goes.
         if shape.line is None or (block := shape.line.block) is None or not block.held:
             self.unsettled.add(queue.tree.index)
-
-    def _unsettle(self, workloads: list[Workload]) -> None:
-        for workload in workloads:
-            if workload.shape and workload.shape.queue:
-                self.unsettled.add(workload.shape.queue.tree.index)
 
     def _note_hold(self, workload: Workload) -> None:
         assert workload.hold
@@ -345,5 +340,5 @@ class State:
         self.unsettle_all()
 
     def unsettle_all(self) -> None:
-        self.unsettled = {0, *range(len(self.forest.trees))}
+        self.unsettled.update({0, *range(len(self.forest.trees))})
         self.limits_moved = True

@@ -1,27 +1,30 @@
 """Which pending workloads are urgent: those that have twice preempted somebody who now waits."""
 
-from bisect import insort
+from bisect import bisect_left, insort
 
-from fairlog.domain.state.workload import URGENT_STRIKES, Identity, LineRank, Workload
+from fairlog.domain.state.workload import URGENT_STRIKES, LineRank, Workload
 
 
 class Urgency:
-    def __init__(self, workloads: dict[str, Workload]) -> None:
+    def __init__(self, workloads: dict[str, Workload], unsettled: set[int]) -> None:
         self._workloads = workloads
-        self.victims_waiting: dict[Identity, int] = {}
+        self._unsettled = unsettled
+        self.victims_waiting: dict[str, int] = {}  # by the preemptor's uid
         self.urgent: dict[str, Workload] = {}
 
-    def enter(self, workload: Workload) -> list[Workload]:
-        """A workload became pending. Returns the others whose urgency this changes."""
-        if workload.identity in self.victims_waiting:
+    def enter(self, workload: Workload) -> None:
+        """A workload became pending."""
+        if workload.uid in self.victims_waiting:
             self._set(workload, True)
-        return self._count(workload, 1) if workload.struck_by else []
+        if workload.struck_by:
+            self._count(workload, 1)
 
-    def leave(self, workload: Workload) -> list[Workload]:
+    def leave(self, workload: Workload) -> None:
         """Call while it still has its shape."""
         if workload.key in self.urgent:
             self._set(workload, False)
-        return self._count(workload, -1) if workload.struck_by else []
+        if workload.struck_by:
+            self._count(workload, -1)
 
     def relist(self) -> None:
         """The lines are new ones."""
@@ -30,8 +33,6 @@ class Urgency:
                 insort(line.urgent, workload.line_rank())
 
     def _set(self, workload: Workload, urgent: bool) -> None:
-        if urgent == (workload.key in self.urgent):
-            return
         assert workload.shape
         ranks: list[LineRank] = []
         if (line := workload.shape.line) is not None:
@@ -41,17 +42,20 @@ class Urgency:
             insort(ranks, workload.line_rank())
         else:
             del self.urgent[workload.key]
-            ranks[:] = [rank for rank in ranks if rank[3] is not workload]
+            if ranks:
+                del ranks[bisect_left(ranks, workload.line_rank())]
 
-    def _count(self, victim: Workload, step: int) -> list[Workload]:
-        changed = []
-        for identity, strikes in victim.struck_by.items():
+    def _count(self, victim: Workload, step: int) -> None:
+        for (key, uid), strikes in victim.struck_by.items():
             if strikes < URGENT_STRIKES:
                 continue
-            if waiting := self.victims_waiting.pop(identity, 0) + step:
-                self.victims_waiting[identity] = waiting
-            preemptor = self._workloads.get(identity[0])
-            if preemptor and preemptor.shape and preemptor.identity == identity:
-                changed.append(preemptor)
-                self._set(preemptor, waiting > 0)
-        return changed
+            before = self.victims_waiting.pop(uid, 0)
+            if before + step:
+                self.victims_waiting[uid] = before + step
+            if before and before + step:
+                continue
+            preemptor = self._workloads.get(key)
+            if preemptor and preemptor.shape and preemptor.uid == uid:
+                self._set(preemptor, step > 0)
+                if preemptor.shape.queue:
+                    self._unsettled.add(preemptor.shape.queue.tree.index)

@@ -1,8 +1,9 @@
 """The one mechanism behind every deadline. Deadlines are derived from facts, and never stored."""
 
+from itertools import takewhile
 from typing import Final
 
-from sortedcontainers import SortedList
+from fairlog.domain.state.ordered import Ordered
 
 WORKLOAD: Final = "Workload"
 PROTECTION: Final = "Protection"
@@ -13,7 +14,7 @@ class Timers:
 
     def __init__(self) -> None:
         self._due: dict[tuple[str, str], int] = {}
-        self._order: SortedList[tuple[int, str, str]] = SortedList()
+        self._order: Ordered[tuple[int, str, str]] = Ordered()
         self.first: int | None = None
 
     def set(self, kind: str, name: str, due: int | None) -> None:
@@ -24,7 +25,7 @@ class Timers:
             self._due[kind, name] = due
             self._order.add((due, kind, name))
         if due != before:
-            self.first = self._order[0][0] if self._due else None
+            self.first = self._order.front[0][0] if self._due else None
 
     def get(self, kind: str, name: str) -> int | None:
         return self._due.get((kind, name))
@@ -32,5 +33,5 @@ class Timers:
     def due(self, kind: str, now: int) -> list[str]:
         if self.first is None or self.first > now:
             return []
-        reached = self._order.irange(maximum=(now + 1, "", ""))
+        reached = takewhile(lambda timer: timer[0] <= now, self._order)
         return [name for _, its_kind, name in reached if its_kind == kind]

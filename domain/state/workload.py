@@ -107,9 +107,6 @@ class Workload:
     def __repr__(self) -> str:
         return f"<{self.phase} {self.key}>"
 
-    def copy(self) -> "Workload":
-        return Workload(*_values(self))
-
     @property
     def identity(self) -> Identity:
         return self.key, self.uid
@@ -155,7 +152,8 @@ class Workload:
         self.started_on = self.reported = frozenset()
 
 
-_values = attrgetter(*(field.name for field in fields(Workload)))
+fields_of = attrgetter(*(field.name for field in fields(Workload)))
+"""`Workload(*fields_of(workload))` is a copy."""
 
 
 def workload_key(namespace: str, name: str) -> str:

@@ -76,6 +76,17 @@ def random_event(dice, pool, queues, number):
     }
 
 
+def adoption(name, queue, flavor):
+    """It may overdraw the root, or bring a second pair into the tree."""
+    return {
+        "type": "WorkloadAdopted",
+        "name": name,
+        "clusterQueue": queue,
+        "podSets": [{"requests": {"cpu": 4}}],
+        "assignment": [{"flavors": {"cpu": flavor}}],
+    }
+
+
 def disturbed(dice, pool, queues, event):
     """Now and then a request that is not a lone one, or a change beneath what is remembered."""
     roll = dice.random()
@@ -85,7 +96,11 @@ def disturbed(dice, pool, queues, event):
         return {"type": "PriorityChanged", "name": dice.choice(names), "priority": int(roll * 60)}
     if roll < 0.2 and "podSets" in event:
         event["podSets"][0] |= {"count": 2, "minCount": 1}
-    elif roll < 0.3:
+    elif roll < 0.23 and "podSets" in event:
+        event["podSets"][0]["requests"]["cpu"] = 0
+    elif roll < 0.235:
+        return adoption(f"adopted-{pool.seq}", dice.choice(queues), dice.choice(["rf", "other"]))
+    elif roll < 0.33:
         pool.dry_run(read_event(msgspec.json.encode(event)))
     return event
 

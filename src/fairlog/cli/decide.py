@@ -85,9 +85,10 @@ def _run(recorder: Recorder, source: BinaryIO, writer: JournalWriter | None) -> 
         if awaited or len(unprinted) >= _PRINT_AT:
             _print(unprinted, writer)
         for ledger in recorder.due_checkpoints():
-            sealed = ledger.checkpoint()
             if writer:
-                writer.keep_checkpoint(sealed)
+                writer.keep_checkpoint(ledger.checkpoint())
+            else:
+                ledger.draft()  # which lets go of the records before it
     _print(unprinted, writer)
 
 
