@@ -61,7 +61,7 @@ class Pool:
     def handle(self, event: Event, time: int | None = None) -> list[Decision]:
         """Make the next entry: move the clock, apply or reject the event, and settle."""
         decisions = self._decide(event, time)
-        self._close(event, decisions)
+        self._close(event, is_rejected(decisions))
         return decisions
 
     def dry_run(self, event: Event, time: int | None = None) -> list[Decision]:
@@ -78,7 +78,7 @@ class Pool:
         state, seq, done = self.state, self.seq + 1, 0
         if time is not None:
             state.advance(time)
-        if is_rejected(decisions) or type(event) is Unreadable:
+        if (rejected := is_rejected(decisions)) or type(event) is Unreadable:
             pass
         elif type(event) is Batch:
             for place, part in enumerate(event.events):
@@ -92,7 +92,7 @@ class Pool:
         state.refresh()
         for decision in decisions[done:]:
             apply_decision(state, decision)
-        self._close(event, decisions)
+        self._close(event, rejected)
 
     @contextmanager
     def catching_up(self) -> Iterator[None]:
@@ -153,11 +153,11 @@ class Pool:
         if type(part) not in _CONFIG_EVENTS:
             self.state.refresh()
 
-    def _close(self, event: Event, decisions: Sequence[Decision]) -> None:
+    def _close(self, event: Event, rejected: bool) -> None:
         self.seq += 1
         if type(event) is PolicyChanged:
             self.policy = event.version
-        elif not is_rejected(decisions):
+        elif not rejected:
             self.ids.remember(event, self.seq)
 
 

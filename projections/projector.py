@@ -110,7 +110,7 @@ class Projector:
 
     async def _keep_folding(self) -> None:
         after = {pool: read_summary(summary).seq for pool, summary in self._written.items()}
-        async with aclosing(self._journal.follow(after)) as batches:
+        async with aclosing(self._journal.follow(after, gather=True)) as batches:
             async for pool, batch in batches:
                 if pool not in self.stopped:
                     self._fold(pool, batch)

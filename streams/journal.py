@@ -54,10 +54,13 @@ class Journal(History):
     """The committed records of all pools, in SQLite or in Kafka."""
 
     @abstractmethod
-    def follow(self, after: Mapping[str, int]) -> AsyncGenerator[tuple[str, list[bytes]], None]:
+    def follow(
+        self, after: Mapping[str, int], *, gather: bool = False
+    ) -> AsyncGenerator[tuple[str, list[bytes]], None]:
         """Every pool's records above its `seq` in `after` (0 if absent), for ever.
 
         A batch holds one pool's records, in order. Nothing is read ahead of a slow reader.
+        With `gather`, batches of a steady stream may come a tenth of a second late, and larger.
         """
 
     @abstractmethod

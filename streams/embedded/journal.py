@@ -84,7 +84,7 @@ class SqliteJournal(Journal):
             await asyncio.sleep(0)
 
     async def follow(
-        self, after: Mapping[str, int]
+        self, after: Mapping[str, int], *, gather: bool = False
     ) -> AsyncGenerator[tuple[str, list[bytes]], None]:
         after = dict(after)
         position = self._first_unread(after) - 1

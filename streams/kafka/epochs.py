@@ -18,7 +18,7 @@ from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.types import CompactString, Int16, Int32, Int64, Schema, TaggedFields
 
 # The broker answers a commit before it has written the markers, and says to wait until it has.
-_MARKERS_SECONDS = 0.002
+_MARKERS_SECONDS = 0.001
 
 
 class _Answer(Response):  # type: ignore[misc]

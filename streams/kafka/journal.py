@@ -69,7 +69,7 @@ class KafkaJournal(Journal):
                         yield lines
 
     async def follow(
-        self, after: Mapping[str, int]
+        self, after: Mapping[str, int], *, gather: bool = False
     ) -> AsyncGenerator[tuple[str, list[bytes]], None]:
         skipper = _Skipper(after)
         starts = {}
@@ -78,7 +78,7 @@ class KafkaJournal(Journal):
                 index = await snapshots.read_index(reader, partition)
                 offsets = [index.start(pool, after.get(pool, 0))[1] for pool in index.pools]
                 starts[partition] = min(offsets, default=index.journal)
-        async with aclosing(reading.follow(self.settings, starts)) as batches:
+        async with aclosing(reading.follow(self.settings, starts, gather=gather)) as batches:
             async for _, entries in batches:
                 lines = (entry for entry in entries if entry.pool is not None)
                 for pool, run in groupby(sorted(lines, key=_POOL), key=_POOL):

@@ -36,8 +36,6 @@ _TURN_BYTES = 512 * 1024
 # it would fence the new one in return.
 _RETRY_SECONDS = 1.5
 _LOOK_EVERY_BYTES = 256 * 1024
-# Twice as often as a restart alone would need, since a failover waits for the tail.
-_SNAPSHOT_AT = 0.5
 # At a hand-over, folding a shorter tail is quicker than taking a snapshot.
 _WORTH_A_SNAPSHOT = 0.25
 _LAST_TURNS_SECONDS = 0.25
@@ -277,7 +275,7 @@ class Term:
         self._bytes_since_look += turn.bytes
         if self._bytes_since_look > _LOOK_EVERY_BYTES:
             self._bytes_since_look = 0
-            if state.snapshots_behind() >= _SNAPSHOT_AT and not state.sealing:
+            if state.snapshot_is_due():
                 await state.begin_snapshot()
 
     async def _check_alone(self, first: int) -> None:

@@ -17,7 +17,9 @@ BUSY_SECONDS = 0.02
 REST_SECONDS = 0.05
 """For how long the others may be left out."""
 # The broker answers after this many milliseconds, or with a backlog, at once with these bytes.
-_STREAMING = 5, 64 * 1024
+_STREAMING = 3, 64 * 1024
+_GATHERING = 100, 512 * 1024
+_STREAM_RECORDS = 8
 
 
 def pace(consumer: AIOKafkaConsumer) -> None:
@@ -45,3 +47,19 @@ def pace(consumer: AIOKafkaConsumer) -> None:
         return fetches, resets, min(seconds, REST_SECONDS), *rest
 
     fetcher._get_actions_per_node = paced
+
+
+class Gathering:
+    """For a reader in no hurry: while records stream in, let the broker save them up.
+
+    A hundred entries at once cost half as much each as the few of one transaction.
+    """
+
+    def __init__(self, consumer: AIOKafkaConsumer) -> None:
+        self._fetcher = consumer._fetcher
+        self._at_rest = self._fetcher._fetch_max_wait_ms, self._fetcher._fetch_min_bytes
+
+    def after(self, records: int) -> None:
+        """Call as soon as a fetch has returned, before aiokafka makes the next request."""
+        pace = _GATHERING if records >= _STREAM_RECORDS else self._at_rest
+        self._fetcher._fetch_max_wait_ms, self._fetcher._fetch_min_bytes = pace

@@ -8,6 +8,7 @@ from aiokafka.errors import OffsetOutOfRangeError, TopicAuthorizationFailedError
 
 from fairlog.streams.errors import Damaged
 from fairlog.streams.kafka import connection, internals
+from fairlog.streams.kafka.pacing import Gathering
 from fairlog.streams.kafka.settings import KafkaSettings
 from fairlog.streams.kafka.wire import Entry, Joiner
 
@@ -76,7 +77,7 @@ class Reader:
 
 
 async def follow(
-    settings: KafkaSettings, starts: Mapping[int, int]
+    settings: KafkaSettings, starts: Mapping[int, int], *, gather: bool = False
 ) -> AsyncGenerator[tuple[int, list[Entry]], None]:
     """The journal topic's partitions, each from its offset, for ever. It outlasts an outage."""
     places = {TopicPartition(settings.topic("journal"), n): start for n, start in starts.items()}
@@ -85,8 +86,12 @@ async def follow(
         consumer.assign(list(places))
         for place, start in places.items():
             consumer.seek(place, start)
+        gathering = Gathering(consumer)
         while True:
-            for place, records in (await fetch(consumer, 1000)).items():
+            fetched = await fetch(consumer, 1000)
+            if gather:
+                gathering.after(sum(map(len, fetched.values())))
+            for place, records in fetched.items():
                 yield place.partition, joiners[place].entries(records)
 
 

@@ -14,6 +14,8 @@ from fairlog.streams.records import read_record
 
 log = logging.getLogger(__name__)
 
+_MANY_LIVE = 10_000
+
 
 class Committed:
     """What a partition's journal holds below the offset `end`."""
@@ -32,6 +34,11 @@ class Committed:
     def snapshots_behind(self) -> float:
         """The journal since the last snapshot, in intervals between snapshots."""
         return sum(ledger.checkpoints_behind() for ledger in self.ledgers.values())
+
+    def snapshot_is_due(self) -> bool:
+        """A failover loads the pools and then folds the tail, so large pools keep a shorter one."""
+        live = sum(len(ledger.pool.state.workloads) for ledger in self.ledgers.values())
+        return not self.sealing and self.snapshots_behind() >= (0.5 if live > _MANY_LIVE else 1)
 
     async def snapshot(self, writer: Writer) -> None:
         """Write a snapshot of this moment, after the one that is being sealed."""

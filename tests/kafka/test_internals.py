@@ -4,6 +4,7 @@ import asyncio
 import subprocess
 import sys
 import threading
+from contextlib import aclosing
 
 import pytest
 from aiokafka import errors
@@ -12,6 +13,7 @@ from aiokafka.consumer.group_coordinator import GroupCoordinator
 
 from fairlog.domain.errors import FairlogError, Unreachable
 from fairlog.streams.kafka import connection, inbox, pacing, reading, topics, wire, writing
+from fairlog.streams.kafka.journal import KafkaJournal
 from fairlog.streams.kafka.processor import Processor
 from fairlog.streams.kafka.wire import Message
 from tests.kafka.conftest import PARTITIONS, processing
@@ -128,6 +130,33 @@ async def test_a_busy_partition_is_fetched_alone_and_starves_no_other(
         for role in ("nodes", "config"):
             await traffic.decided({"type": "Tick"}, role=role)
     assert len(await records_of(settings)) == 8
+
+
+async def test_a_gathering_reader_waits_only_while_records_stream_in(
+    settings, traffic, monkeypatch
+):
+    fetch, least_bytes = Fetcher._proc_fetch_request, []
+
+    def spy(fetcher, assignment, node, request):
+        if request.topics[0][0] == settings.topic("journal"):
+            least_bytes.append(fetcher._fetch_min_bytes)
+        return fetch(fetcher, assignment, node, request)
+
+    async with processing(settings):
+        for _ in range(50):
+            traffic.send({"type": "Tick"})
+        await traffic.decided({"type": "Tick"})
+        monkeypatch.setattr(Fetcher, "_proc_fetch_request", spy)
+        journal, lines = await KafkaJournal.open(settings), []
+        async with aclosing(journal.follow({}, gather=True)) as batches:
+            while len(lines) < 52:
+                lines += (await anext(batches))[1]
+            await eventually(lambda: least_bytes and least_bytes[-1] > 1)
+            await traffic.decided({"type": "Tick"})
+            while len(lines) < 54:
+                lines += (await anext(batches))[1]
+            await eventually(lambda: least_bytes[-1] == 1)
+    assert lines == [record.data for record in await records_of(settings)]
 
 
 async def test_a_processor_makes_no_folder(settings, traffic, tmp_path, monkeypatch):

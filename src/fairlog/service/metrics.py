@@ -1,5 +1,6 @@
 """What each part of the service tells Prometheus. docs/monitoring.md lists it all."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import cache
@@ -7,7 +8,6 @@ from typing import TypeVar
 
 from prometheus_client import (
     CollectorRegistry,
-    Counter,
     Histogram,
     ProcessCollector,
     disable_created_metrics,
@@ -80,12 +80,8 @@ class DecisionCounter:
     def __init__(self, metrics: Metrics) -> None:
         self._since = datetime.now(UTC)
         self._counted: dict[str, int] = {}
-        counts = Counter(
-            "fairlog_decisions",
-            "Decisions, by their reason, outcome or rejection code.",
-            ["pool", "type", "reason"],
-            registry=metrics.registry,
-        )
+        self._counts: Counter[tuple[str, type, str]] = Counter()
+        metrics.add(self._readings)
         waits = Histogram(
             "fairlog_wait_seconds",
             "From being queued to being admitted.",
@@ -94,7 +90,7 @@ class DecisionCounter:
             registry=metrics.registry,
         )
         # Finding a series costs several times as much as counting in it.
-        self._decisions, self._waits = cache(counts.labels), cache(waits.labels)
+        self._waits = cache(waits.labels)
 
     def __call__(self, decisions: list[Decision], waits: list[tuple[str, float]]) -> None:
         first = decisions[0]
@@ -103,16 +99,21 @@ class DecisionCounter:
             return
         self._counted[first.pool] = first.seq
         for decision in decisions:
-            self._decisions(first.pool, type(decision).__name__, _reason(decision)).inc()
+            self._counts[first.pool, type(decision), _reason(decision)] += 1
         for queue, seconds in waits:
             self._waits(first.pool, queue).observe(seconds)
 
+    def _readings(self) -> Iterator[Metric]:
+        text = "Decisions, by their reason, outcome or rejection code."
+        family = CounterMetricFamily("fairlog_decisions", text, labels=["pool", "type", "reason"])
+        for (pool, kind, reason), count in self._counts.items():
+            family.add_metric([pool, kind.__name__, reason], count)
+        yield family
+
 
 def _reason(decision: Decision) -> str:
-    for key in ("reason", "outcome", "code"):
-        if value := getattr(decision, key, None):
-            return str(value)
-    return ""
+    why = getattr(decision, "reason", None) or getattr(decision, "outcome", None)
+    return str(why or getattr(decision, "code", ""))
 
 
 def projector_readings(projector: Projector) -> Iterator[Metric]:
