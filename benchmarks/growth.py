@@ -7,6 +7,7 @@ oldest running workload, stops any victims, and submits one more, so the backlog
 import argparse
 import gc
 import itertools
+import sys
 import time
 from collections import deque
 from pathlib import Path
@@ -93,7 +94,8 @@ def turnover(total):
     traffic.fill(10)
     for done in range(total // 5, total + 1, total // 5):
         traffic.microseconds_an_event(total // 5)
-        print(f"{done:,} finished: {resident_bytes() / 2**20:.0f} MiB resident", flush=True)
+        held = f"{resident_bytes() / 2**20:.0f} MiB resident, {sys.getallocatedblocks():,} objects"
+        print(f"{done:,} finished: {held}", flush=True)
 
 
 def main():

@@ -9,6 +9,7 @@ import argparse
 import heapq
 import itertools
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -162,14 +163,15 @@ def cpu_seconds_to_decide(path):
     return spent() - before
 
 
-def measure(run, folder):
+def measure(run, folder, repeats):
     loop = ClosedLoop(LOADS[run.partition("-")[0]], "fair" in run, "per-event" in run)
     loop.run()
     path = folder / f"{run}.jsonl"
     path.write_bytes(msgspec.json.Encoder().encode_lines(loop.sent))
-    rate = len(loop.run_ms) / cpu_seconds_to_decide(path)
+    rates = [len(loop.run_ms) / cpu_seconds_to_decide(path) for _ in range(repeats)]
     print(
-        f"{run}: {rate:,.0f} workloads a CPU-second; "
+        f"{run}: {statistics.median(rates):,.0f} workloads a CPU-second "
+        f"({min(rates):,.0f} to {max(rates):,.0f}); "
         f"{loop.preemptions:,} preemptions; makespan {loop.now_ms / 1000} s",
         flush=True,
     )
@@ -179,10 +181,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="*", default=RUNS, help=f"of {', '.join(RUNS)}")
     parser.add_argument("--keep", type=Path, help="leave the event files in this folder")
+    parser.add_argument("--repeats", type=int, default=5, help="timings, for a median")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for run in args.runs:
-            measure(run, args.keep or Path(folder))
+            measure(run, args.keep or Path(folder), args.repeats)
 
 
 if __name__ == "__main__":

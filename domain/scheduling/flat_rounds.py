@@ -38,7 +38,7 @@ class FlatFairRounds(SumRounds):
                 for place in self._ask((queue,)):
                     heapq.heappush(places, place)
                 continue
-            if _changes_state_midway(offer):
+            if places and _changes_state_midway(offer):
                 places = self._ask_the_rest(places)
             admissions = self.admissions
             self.turn(offer)
@@ -66,9 +66,9 @@ class FlatFairRounds(SumRounds):
         """No offer of this line can do better. It is kept until the line or the use changes."""
         bounds = []
         for head, shape in queue.line.heads:
-            menu = menu_of(shape, self.entry.state.config)
-            demand = menu.only_demand if menu.shrinkable is None else {}
-            bounds.append((*queue.outlook(demand), head))
+            menu = shape.menu or menu_of(shape, self.entry.state.config)
+            over, share = queue.outlook(menu.only_demand if menu.shrinkable is None else {})
+            bounds.append((over, share, head))
         queue.line.best_merit = min(bounds)
         return queue.line.best_merit
 

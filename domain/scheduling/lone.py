@@ -23,8 +23,8 @@ class Lone:
 
     __slots__ = (
         "_claimed", "_claims", "_fair", "_fitting", "_is_possible", "_is_within_nominal", "_menu",
-        "_needed", "_own", "_pairs", "_priority", "_queue", "_revision", "_side", "_strategies",
-        "account", "amount", "least_room",
+        "_needed", "_own", "_pairs", "_priority", "_queue", "_revision", "_share", "_side",
+        "_stopping", "_strategies", "account", "amount", "least_room",
     )  # fmt: skip
 
     def __init__(
@@ -38,7 +38,7 @@ class Lone:
         self._is_possible = self.account.could_ever_hold(self.amount)
         self._is_within_nominal = self.account.nominal_covers(self.amount)
         self._fitting = self._plan_to_fit()
-        self._claims = False
+        self._claims, self._stopping = False, 0
         self._review()
 
     def _review(self) -> None:
@@ -52,6 +52,10 @@ class Lone:
         self._needed = amount - freeable  # the room with which its own victims could be enough
         if not self._is_possible:
             self._side, self._needed = NO_CLAIM, NO_ROOM
+        # Directly under the root, `others_side` compares only this with the rivals' shares.
+        self._share: float | None = None
+        if self._fair and self._side == DEPENDS and queue.tree.is_flat:
+            self._share = queue.share_for(account.pair[1], account.above_nominal() + self._claimed)
         # With less it is out of reach, whatever the other queues do.
         self.least_room = self._needed if self._side == NO_CLAIM else ANY_ROOM
 
@@ -65,9 +69,12 @@ class Lone:
         """Whether, with too little room, it is also out of reach. Ask this before `preempting`."""
         if self._revision != self._queue.revision:
             self._review()
-        self._claims = self._side == MAY_CLAIM or (
-            self._side == DEPENDS and others_side(self.account, self._claimed, self._fair)
-        )
+        if self._share is not None:
+            self._claims = self._share <= self._queue.top_rival()
+        elif self._side == DEPENDS:
+            self._claims = others_side(self.account, self._claimed, self._fair)
+        else:
+            self._claims = self._side == MAY_CLAIM
         return not self._claims and room < self._needed
 
     def add_to(self, block: Block) -> None:
@@ -90,9 +97,8 @@ class Lone:
         borrowers = queue.borrowing_siblings(account) if simple and queue.tree.is_flat else None
         if borrowers is None:
             return None
-        if self._side == DEPENDS and self._fair:
-            ours = queue.share_for(account.pair[1], account.above_nominal() + self._claimed)
-            borrowers = rivals_among(borrowers, account.pair, ours)
+        if self._share is not None:
+            borrowers = rivals_among(borrowers, account.pair, self._share)
         if not borrowers:
             return self._plan(self._own_victims(workload, short))
         search = self._search(workload)
@@ -103,8 +109,10 @@ class Lone:
         return self._plan(found or self._own_victims(workload, short))
 
     def _own_victims(self, workload: Workload, short: int) -> Found | None:
-        if self._own is None:
+        # An order to stop leaves the revision as it is, and moves a candidate to the front.
+        if self._own is None or self._stopping != len(self._queue.stopping):
             self._own = OwnCandidates(self._search(workload), self.account)
+            self._stopping = len(self._queue.stopping)
         return self._own.freeing(short)
 
     def _search(self, workload: Workload) -> Search:

@@ -34,7 +34,7 @@ class Queue(Member):
         self.stopping: list[VictimRank] = []
         self.footprints = Footprints(self)
         self._by_priority: dict[Account, dict[int, int]] = defaultdict(dict)
-        self.revision = 0  # changes with its victims, and so with what `split_use` would answer
+        self.revision = 0  # changes with what `split_use` would answer
 
     def admitted(self) -> Iterator[Workload]:
         return (rank[3] for ranks in (self.stopping, self.running) for rank in ranks)
@@ -75,8 +75,6 @@ class Queue(Member):
         del self.running[bisect_left(self.running, rank)]
         workload.move(STOPPING, now)
         insort(self.stopping, rank)
-        self.revision += 1
-        self.line.block = None
 
     def tally(self, workload: Workload, sign: int) -> None:
         """Keep the sums by priority that bound what preemption could free."""
