@@ -42,6 +42,9 @@ async def test_an_abandoned_producer_leaves_no_task_and_sends_nothing(settings):
 
 async def test_offsets_of_several_topics_are_found_without_a_retry(settings):
     await topics.prepare(settings)
+    # A broker lists a new topic a moment before it serves it, and that does take a retry.
+    async with reading.reader(settings) as patient:
+        await patient.ends(patient.place(role, 0) for role in wire.INPUTS)
     async with connection.consumer(settings, retry_backoff_ms=10**6) as consumer:
         reader = reading.Reader(settings, consumer)
         ends = await reader.ends(reader.place(role, 0) for role in wire.INPUTS)
