@@ -8,7 +8,7 @@ import pytest
 from fairlog.domain.decisions import WorkloadPreempted
 from fairlog.domain.pool import Pool
 from fairlog.domain.reading import read_event
-from tests.builders import FINAL_SHARE, INITIAL_SHARE, configuration, manifest
+from tests.builders import FINAL_SHARE, INITIAL_SHARE, configuration, manifest, pool_settings
 from tests.domain.invariants import check_indexes
 
 STRATEGIES = [FINAL_SHARE, INITIAL_SHARE]
@@ -105,14 +105,42 @@ def disturbed(dice, pool, queues, event):
     return event
 
 
-def preemptions_when_both_agree(seed, *, calm):
+def with_deadlines(dice, config):
+    """Protection that ends, victims that time out, and reservations that await a check."""
+    for each in config["objects"]:
+        if each["kind"] == "ClusterQueue" and dice.random() < 0.4:
+            each["metadata"]["annotations"] = {"fairlog/min-runtime": "3us"}
+        elif each["kind"] == "ClusterQueue" and dice.random() < 0.3:
+            each["spec"]["admissionChecksStrategy"] = {"admissionChecks": [{"name": "ok"}]}
+    config["objects"].append(pool_settings(stop_timeout="2us"))
+    return config
+
+
+def interrupted(dice, pool, event):
+    workloads = list(pool.state.workloads.values())
+    if not workloads or dice.random() < 0.7:
+        return event
+    workload = dice.choice(workloads)
+    answers = {
+        "Pending": {"type": "SuspendRequested"},
+        "Suspended": {"type": "ResumeRequested"},
+        "Reserved": {"type": "CheckReported", "check": "ok", "state": "Ready"},
+        "Running": {"type": "EvictionRequested"},
+        "Stopping": {"type": "WorkloadCancelled"},
+    }
+    return answers[workload.phase] | {"name": workload.name}
+
+
+def preemptions_when_both_agree(seed, weather):
     dice, quick, slow = random.Random(seed), Pool(), Pool(shortcuts=False)
     queues = [f"q{number}" for number in range(dice.randint(2, 5))]
     preemptions = 0
     for number in range(150):
         raw = random_event(dice, quick, queues, number) if number else random_config(dice, queues)
-        if number and not calm:
+        if number and weather == "disturbed":
             raw = disturbed(dice, quick, queues, raw)
+        elif weather == "timed":
+            raw = interrupted(dice, quick, raw) if number else with_deadlines(dice, raw)
         event, time = read_event(msgspec.json.encode(raw)), number // 3
         decisions = quick.handle(event, time)
         assert decisions == slow.handle(event, time), f"seed {seed}, event {number}"
@@ -123,6 +151,6 @@ def preemptions_when_both_agree(seed, *, calm):
     return preemptions
 
 
-@pytest.mark.parametrize("calm", [True, False])
-def test_shortcuts_change_no_decision(calm):
-    assert sum(preemptions_when_both_agree(seed, calm=calm) for seed in range(30)) > 100
+@pytest.mark.parametrize("weather", ["calm", "disturbed", "timed"])
+def test_shortcuts_change_no_decision(weather):
+    assert sum(preemptions_when_both_agree(seed, weather) for seed in range(30)) > 100
