@@ -5,6 +5,7 @@ verdict stays the same until the queue's own use changes.
 """
 
 from collections.abc import Sequence
+from typing import cast
 
 from fairlog.domain.objects import Strategy
 from fairlog.domain.scheduling.block import ANY_ROOM, NO_ROOM, Block, lower
@@ -94,9 +95,10 @@ class Lone:
     def _plan_with_siblings(self, workload: Workload, short: int) -> Plan | None:
         account, queue = self.account, self._queue
         simple = queue.tree.has_one_pair() if self._fair else not queue.spec.borrow_within_cohort
-        borrowers = queue.borrowing_siblings(account) if simple and queue.tree.is_flat else None
-        if borrowers is None:
+        siblings = account.borrowing_siblings() if simple and queue.tree.is_flat else None
+        if siblings is None:
             return None
+        borrowers = cast("dict[Queue, int]", siblings)  # as all are, under a lone cohort
         if self._share is not None:
             borrowers = rivals_among(borrowers, account.pair, self._share)
         if not borrowers:

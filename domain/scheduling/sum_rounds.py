@@ -6,6 +6,8 @@ tree: a queue has one offer a round, whose plan already keeps within its borrowi
 """
 
 from collections.abc import Iterable
+from itertools import chain
+from operator import itemgetter
 
 from fairlog.domain.entry import Entry
 from fairlog.domain.scheduling.block import ANY_ROOM, NO_ROOM
@@ -22,17 +24,18 @@ class SumRounds(Rounds):
     def __init__(self, entry: Entry, tree: Tree) -> None:
         super().__init__(entry, tree.waiting)
         self._root = tree.plain_account()
+        self._room = NO_ROOM  # the root's
         self._earmarked = 0  # less what the claimed victims use
         self._all_need_room = True  # of this round's offers
 
     def round(self) -> None:
-        root, self._all_need_room = self._root, True
+        self._all_need_room = True
         if places := self.places_of(self.waiting):
             places.sort()
             for _, _, _, offer in places:
                 assert offer
                 self.turn(offer)
-                if root and root.use >= root.own and self._all_need_room:
+                if self._room <= 0 and self._all_need_room:
                     break
             self.end_round()
 
@@ -41,7 +44,7 @@ class SumRounds(Rounds):
 
     def places_of(self, queues: Iterable[Queue]) -> list[Place]:
         places = []
-        room = self._root.own - self._root.use if self._root else NO_ROOM
+        room = self._room = self._root.room() if self._root else NO_ROOM
         for queue in queues:
             line = queue.line
             if (block := line.block) is not None:
@@ -60,27 +63,28 @@ class SumRounds(Rounds):
         return places
 
     def turn(self, offer: Offer) -> None:
-        root, plan = self._root, offer.plan
+        root, room, plan = self._root, self._room, offer.plan
         if root is None:
             super().turn(offer)
             return
-        amount, room = sum(plan.demand.values()), root.own - root.use
+        amount = sum(plan.demand.values())
         if plan.victims:
-            self._claim(offer, plan.victims, amount, room)
+            self._claim(offer, plan.victims, amount)
         elif not plan.viable:
             if offer.queue.spec.reclaim_within_cohort != "Any":
                 (account,) = plan.demand
                 self._earmarked += account.earmarkable(amount, plan.height > 0)
         elif (amount <= room and amount <= room - self._earmarked) or not amount:
             self.admit(offer, plan.assignment)
+            self._room = root.room()
 
-    def _claim(self, offer: Offer, victims: Victims, amount: int, room: int) -> None:
+    def _claim(self, offer: Offer, victims: Victims, amount: int) -> None:
         claimed = self.claimed
         for victim, _ in victims:
             if victim in claimed:
                 return
             amount -= victim.footprint.total
-        if amount > room - self._earmarked:
+        if amount > self._room - self._earmarked:
             return
         self._earmarked += amount
         for victim, reason in victims:
@@ -99,7 +103,7 @@ class SumRounds(Rounds):
 def _room_to_overtake(line: Line, offer: Offer) -> int:
     """With less, all that were tried before the offer are out of reach."""
     least = NO_ROOM
-    for rank in line.urgent if offer.urgent else line.urgent + [head for head, _ in line.heads]:
+    for rank in chain(line.urgent, map(itemgetter(0), line.heads)):
         if rank[3] is offer.workload:
             break
         shape = rank[3].shape

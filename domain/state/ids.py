@@ -27,19 +27,28 @@ class IdWindow:
     def __init__(self, recent: Iterable[Applied | None] = ()) -> None:
         self.recent = deque(recent)
         """One for each applied event, just as a snapshot holds them."""
-        self._by_id = {applied[0]: applied for applied in self.recent if applied}
+        self._by_id: dict[str, Applied] | None = None  # a pool that only folds never needs it
 
     def remember(self, event: Event, seq: int) -> None:
-        applied = None
-        if event.id is not None:
-            applied = self._by_id[event.id] = (event.id, seq, fingerprint(event))
-        self.recent.append(applied)
-        if len(self.recent) > REMEMBERED_IDS and (oldest := self.recent.popleft()):
-            self._by_id.pop(oldest[0], None)
+        recent, by_id = self.recent, self._by_id
+        applied = None if event.id is None else (event.id, seq, fingerprint(event))
+        recent.append(applied)
+        oldest = recent.popleft() if len(recent) > REMEMBERED_IDS else None
+        if by_id is not None:
+            if applied:
+                by_id[applied[0]] = applied
+            if oldest:
+                by_id.pop(oldest[0], None)
 
     def seq_of(self, id_: str) -> int | None:
-        return self._by_id[id_][1] if id_ in self._by_id else None
+        known = self._find(id_)
+        return known[1] if known else None
 
     def repeat_of(self, event: Event) -> int | None:
-        known = None if event.id is None else self._by_id.get(event.id)
+        known = None if event.id is None else self._find(event.id)
         return known[1] if known and known[2] == fingerprint(event) else None
+
+    def _find(self, id_: str) -> Applied | None:
+        if self._by_id is None:
+            self._by_id = {applied[0]: applied for applied in self.recent if applied}
+        return self._by_id.get(id_)

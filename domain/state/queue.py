@@ -42,19 +42,6 @@ class Queue(Member):
     def pending_count(self) -> int:
         return self.line.size + self.pinned_line.size
 
-    def borrowing_siblings(self, account: Account) -> "dict[Queue, int] | None":
-        """How much each active one borrows, or None if one keeps quota back or does not list it."""
-        assert account.parent
-        borrowers = {}
-        for other in account.parent.children:
-            if other.use > other.own and other is not account:
-                sibling = other.member
-                if other.kept or not other.listed or not isinstance(sibling, Queue):
-                    return None
-                if not sibling.inactive:
-                    borrowers[sibling] = other.use - other.own
-        return borrowers
-
     def checks_for(self, assignment: Assignment) -> list[str]:
         flavors = {flavor for entry in assignment for flavor in entry.flavors.values()}
         rules = self.spec.checks

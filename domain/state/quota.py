@@ -93,6 +93,18 @@ class Account:
         """What it never lends, and does not use."""
         return max(0, self.kept - self.use)
 
+    def borrowing_siblings(self) -> "dict[Member, int] | None":
+        """How much each borrows, or None if one of them keeps quota back or does not list it."""
+        assert self.parent
+        borrowers = {}
+        for other in self.parent.children:
+            if other.use > other.own and other is not self:
+                if other.kept or not other.listed:
+                    return None
+                if not other.member.inactive:
+                    borrowers[other.member] = other.use - other.own
+        return borrowers
+
     def borrowed(self) -> int:
         return self.use - self.own if self.use > self.own else 0
 
