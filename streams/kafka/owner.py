@@ -7,65 +7,23 @@ ahead of the journal, so state, input and producer are all dropped and recovered
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-
-from aiokafka import TopicPartition
 
 from fairlog.domain.errors import FairlogError, Unreachable
 from fairlog.streams.errors import Damaged
 from fairlog.streams.kafka import reading, writing
-from fairlog.streams.kafka.bookmark import Bookmark
-from fairlog.streams.kafka.inbox import Inbox, Lane
-from fairlog.streams.kafka.recovery import Committed, recover
-from fairlog.streams.kafka.settings import KafkaSettings
-from fairlog.streams.kafka.turn import Turn
-from fairlog.streams.kafka.wire import INPUTS
-from fairlog.streams.recorder import Recorder
-from fairlog.streams.records import Record
+from fairlog.streams.kafka.recovery import recover
+from fairlog.streams.kafka.term import Shared, Term, now_ms
 
 log = logging.getLogger(__name__)
 
-OnCommit = Callable[[list[Record], list[float]], None]
-"""Told of a transaction's records, and of each event's seconds from its receipt to the commit."""
-
-_TURN_SECONDS = 0.05
-_TURN_BYTES = 512 * 1024
 # Long enough for the heartbeat to tell a fenced owner that it has lost the partition, before
 # it would fence the new one in return.
 _RETRY_SECONDS = 1.5
-_LOOK_EVERY_BYTES = 256 * 1024
 # At a hand-over, folding a shorter tail is quicker than taking a snapshot.
 _WORTH_A_SNAPSHOT = 0.25
 _LAST_TURNS_SECONDS = 0.25
-
-
-@dataclass
-class Stats:
-    faults: int = 0
-    """Events on which the scheduler raised."""
-    recoveries: int = 0
-    """Times that a partition was recovered after an error."""
-    forwarded: int = 0
-    expired: int = 0
-    """Input offsets that Kafka deleted before they were read."""
-    snapshots: int = 0
-
-
-@dataclass
-class Shared:
-    """What the owners in one processor have in common."""
-
-    settings: KafkaSettings
-    partitions: int
-    probe: reading.Reader
-    """Asks where topics end, open transactions included. It never fetches."""
-    stats: Stats
-    on_commit: OnCommit | None
-    lanes: dict[TopicPartition, Lane] = field(default_factory=dict)
-    assigned: asyncio.Event = field(default_factory=asyncio.Event)
-    """Clear while the group rebalances."""
+_PAUSE_SECONDS = 0.01
 
 
 class Owner:
@@ -132,163 +90,17 @@ class Owner:
                 self.term = None
                 term.end()
 
-    async def _serve_those_waiting(self, term: "Term") -> None:
+    async def _serve_those_waiting(self, term: Term) -> None:
         """What came during the last snapshot should not also wait for the next owner to load it."""
         until = time.monotonic() + _LAST_TURNS_SECONDS
         while time.monotonic() < until and self._shared.assigned.is_set():
             if not await term.step():
-                await asyncio.sleep(_TURN_SECONDS / 5)
+                await asyncio.sleep(_PAUSE_SECONDS)
 
     async def _idle(self, deadline_ms: int | None) -> None:
         # Bounded above because the wall clock can be set, and below because a deadline that is
         # due may be waiting for input.
-        seconds = deadline_ms and min(1, max(0.005, (deadline_ms - _now_ms()) / 1000))
+        seconds = deadline_ms and min(1, max(0.005, (deadline_ms - now_ms()) / 1000))
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self.wake.wait()
-
-
-class Term:
-    """An owner's work from one recovery to the next."""
-
-    def __init__(self, shared: Shared, writer: writing.Writer, state: Committed) -> None:
-        self.recorder = Recorder()
-        self.state = state
-        self._shared = shared
-        self._writer = writer
-        self._bookmark = Bookmark(state.progress, state.damaged)
-        self._inbox = Inbox(self._bookmark.start)
-        self._places = {role: shared.probe.place(role, state.partition) for role in INPUTS}
-        self._bytes_since_look = 0
-        self._behind = False
-        """Whether the last turn was too short for the input."""
-
-    async def begin(self) -> None:
-        for pool, why in self.state.damaged.items():
-            self.recorder.pause(pool, why)
-        turn = self._new_turn()
-        for ledger in self.state.ledgers.values():
-            if policy_change := self.recorder.adopt(ledger):
-                turn.add(policy_change)
-        self.state.ledgers = self.recorder.ledgers
-        for role, place in self._places.items():
-            self._shared.lanes[place] = self._inbox.lanes[role]
-        if turn.records:
-            await self._commit(turn)
-
-    def end(self) -> None:
-        for role, place in self._places.items():
-            if self._shared.lanes.get(place) is self._inbox.lanes[role]:
-                del self._shared.lanes[place]
-
-    def deadline_ms(self) -> int | None:
-        deadline = self.recorder.next_deadline()
-        return None if deadline is None else -(-deadline // 1000)
-
-    def wake_ms(self) -> int | None:
-        """When to take a step even without input."""
-        return _now_ms() if self.state.sealing else self.deadline_ms()
-
-    async def step(self) -> bool:
-        """Commit one turn, if there is anything to do."""
-        inbox, deadline_ms = self._inbox, self.deadline_ms()
-        await self._write_sealed()
-        await self._skip_expired()
-        if not self._behind:
-            # What arrives until the transaction can begin need not wait for the one after.
-            await self._writer.ready()
-        overdue = deadline_ms is not None and inbox.barrier_ms < deadline_ms <= _now_ms()
-        if overdue or inbox.needs_barrier(deadline_ms):
-            await self._set_barrier()
-        turn, faults = self._new_turn(), self.recorder.faults
-        taken = self._take(turn, deadline_ms)
-        if inbox.caught_up and deadline_ms is not None and deadline_ms <= inbox.barrier_ms:
-            for record in self.recorder.tick(inbox.barrier_ms * 1000):
-                turn.add(record)
-        self._shared.stats.faults += self.recorder.faults - faults
-        if taken or turn.records:
-            await self._commit(turn)
-            return True
-        return inbox.needs_barrier(deadline_ms)
-
-    async def snapshot(self) -> None:
-        await self.state.snapshot(self._writer)
-        self._shared.stats.snapshots += 1
-
-    async def _write_sealed(self) -> None:
-        if self.state.sealing and self.state.sealing.done():
-            await self.state.finish_snapshot(self._writer)
-            self._shared.stats.snapshots += 1
-
-    def _new_turn(self) -> Turn:
-        partition, partitions = self.state.partition, self._shared.partitions
-        return Turn(partition, partitions, self.recorder, self._inbox, self._bookmark)
-
-    def _take(self, turn: Turn, deadline_ms: int | None) -> bool:
-        until, taken = time.monotonic() + _TURN_SECONDS, False
-        for role, record in self._inbox.take(deadline_ms):
-            turn.take(role, record)
-            taken = True
-            self._behind = turn.bytes > _TURN_BYTES or time.monotonic() > until
-            if self._behind:
-                break
-        return taken
-
-    async def _set_barrier(self) -> None:
-        time_ms = max(_now_ms(), self._inbox.newest_ms)
-        ends = await self._shared.probe.ends(self._places.values())
-        self._inbox.set_barrier(time_ms, {role: ends[p] for role, p in self._places.items()})
-
-    async def _skip_expired(self) -> None:
-        for role, lane in self._inbox.lanes.items():
-            if not lane.lost:
-                continue
-            place = self._places[role]
-            beginning = await self._shared.probe.beginning(place)
-            if beginning > lane.position:
-                log.error(
-                    "input expired unread: offsets %d to %d of %s partition %d are gone; "
-                    "their events were never applied",
-                    *(lane.position, beginning - 1, place.topic, place.partition),
-                )
-                self._shared.stats.expired += beginning - lane.position
-            elif await self._shared.probe.end(place) < lane.position:
-                raise Damaged(
-                    f"{place.topic} ends before the offset {lane.position} that was read from it, "
-                    "so it was made again or cut: restore an export under a new --prefix"
-                )
-            lane.skip_to(max(beginning, lane.position))
-            await self._commit(self._new_turn())  # so that the alarm is raised once
-
-    async def _commit(self, turn: Turn) -> None:
-        state, shared = self.state, self._shared
-        progress, journal = turn.finish(), ("journal", state.partition)
-        first = (await self._writer.send(turn.messages))[journal]
-        await self._check_alone(first)
-        await self._writer.commit()
-        state.progress = progress
-        state.end = first + len(turn.messages[journal]) + 1  # and the transaction's marker
-        shared.stats.forwarded += turn.forwarded
-        if shared.on_commit and turn.records:
-            now = time.time()
-            shared.on_commit(turn.records, [max(0, now - ms / 1000) for ms in turn.received_ms])
-        self._bytes_since_look += turn.bytes
-        if self._bytes_since_look > _LOOK_EVERY_BYTES:
-            self._bytes_since_look = 0
-            if state.snapshot_is_due():
-                await state.begin_snapshot()
-
-    async def _check_alone(self, first: int) -> None:
-        """Only recovery reads the journal, and a snapshot would hide what another put there."""
-        end = self.state.end
-        if first == end:
-            return
-        # Markers are harmless: a broker that retries writes the same one twice.
-        async with reading.reader(self._shared.settings) as reader:
-            gap = reader.scan(reader.place("journal", self.state.partition), end, first)
-            if first < end or [records async for records in gap]:
-                raise Unreachable(f"something else changed the journal at offset {end}")
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000

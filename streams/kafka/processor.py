@@ -14,8 +14,9 @@ from fairlog.domain.errors import Unreachable
 from fairlog.domain.pool import Pool
 from fairlog.streams.kafka import connection, internals, reading, topics
 from fairlog.streams.kafka.inbox import Fetched
-from fairlog.streams.kafka.owner import OnCommit, Owner, Shared, Stats, Term
+from fairlog.streams.kafka.owner import Owner
 from fairlog.streams.kafka.settings import KafkaSettings
+from fairlog.streams.kafka.term import OnCommit, Shared, Stats, Term
 from fairlog.streams.kafka.wire import INPUTS
 
 log = logging.getLogger(__name__)
