@@ -7,9 +7,11 @@ to the next end of a run, and one more job is submitted. Times are CPU time.
 """
 
 import argparse
+import gc
 import heapq
 import itertools
 import random
+import time
 
 from benchmarks.driver import Driver
 from benchmarks.loads import GPU, MACHINES
@@ -18,6 +20,7 @@ from fairlog.domain.model.times import SECOND
 from tests import builders as b
 
 USERS, GROUPS, NODES = 60, 6, 16
+TURN = 50  # steps
 MACHINE = MACHINES["h200"]
 RULES = {"backfill": "true", "fair-users": "true", "max-per-user": f"{GPU}=64,workloads=20"}
 
@@ -68,14 +71,25 @@ class Lab:
                 end = self.driver.now + self.run_times.pop(decision.name)
                 heapq.heappush(self.ends, (end, decision.name))
 
-    def ms_an_event(self, pending, steps):
+    def fill(self, pending):
         while self.driver.pool.state.pending_count < pending:
             self.submit()
-        with self.driver.timed() as cost:
-            for _ in range(steps):
-                self.finish()
-                self.submit()
-        return cost.ms_an_event
+
+    def seconds_for(self, steps):
+        start = time.process_time()
+        for _ in range(steps):
+            self.finish()
+            self.submit()
+        return time.process_time() - start
+
+
+def ms_an_event(labs, pending, steps):
+    """They take short turns, so that a change in the machine's speed falls on all alike."""
+    for lab in labs:
+        lab.fill(pending)
+    gc.collect()
+    turns = [[lab.seconds_for(TURN) for lab in labs] for _ in range(steps // TURN)]
+    return [1000 * sum(each) / (2 * TURN * len(turns)) for each in zip(*turns, strict=True)]
 
 
 def main():
@@ -84,11 +98,11 @@ def main():
     parser.add_argument("--steps", type=int, default=2000)
     args = parser.parse_args()
     for where, on_nodes in (("on quota alone", False), ("on nodes", True)):
-        labs = (Lab(with_rules, on_nodes) for with_rules in (False, True))
-        off, on = (lab.ms_an_event(args.pending, args.steps) for lab in labs)
+        labs = [Lab(with_rules, on_nodes) for with_rules in (False, True)]
+        off, on = ms_an_event(labs, args.pending, args.steps)
         print(
             f"{args.pending:,} pending, {where}: {off:.2f} ms an event with the rules off, "
-            f"{on:.2f} with them on ({on / off:.1f} times)",
+            f"{on:.2f} with them on ({on / off:.2f} times)",
             flush=True,
         )
 

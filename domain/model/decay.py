@@ -1,17 +1,16 @@
 """Exponential decay in integers, so that every machine gets the very same figures."""
 
-from functools import cache, lru_cache
 from math import isqrt
 from typing import Final
 
-ONE: Final = 1 << 48
+BITS: Final = 48
+ONE: Final = 1 << BITS
 """The fixed-point unit of factors, and of amounts that have been multiplied by one."""
 
 _STEP_BITS = 10
-_BITS = 2 * _STEP_BITS  # a half-life has 2^20 steps
+_HALF_LIFE_BITS = 2 * _STEP_BITS  # a half-life has 2^20 steps
 
 
-@cache
 def _powers(halvings: int) -> list[int]:
     """The powers of the 2^halvings-th root of one half."""
     root = 1 << 127
@@ -23,7 +22,10 @@ def _powers(halvings: int) -> list[int]:
     return [power * ONE >> 128 for power in powers]
 
 
-@lru_cache(maxsize=16)
+_COARSE: Final = _powers(_STEP_BITS)
+_FINE: Final = _powers(_HALF_LIFE_BITS)
+
+
 def remaining(start: int, end: int, half_life: int) -> int:
     """What is left at `end` of `ONE` at `start`.
 
@@ -33,6 +35,6 @@ def remaining(start: int, end: int, half_life: int) -> int:
         return ONE
     if not half_life:
         return 0
-    steps = (end << _BITS) // half_life - (start << _BITS) // half_life
-    halves, coarse, fine = steps >> _BITS, (steps >> _STEP_BITS) % 1024, steps % 1024
-    return _powers(_STEP_BITS)[coarse] * _powers(_BITS)[fine] // ONE >> halves
+    steps = (end << _HALF_LIFE_BITS) // half_life - (start << _HALF_LIFE_BITS) // half_life
+    halves, coarse, fine = steps >> _HALF_LIFE_BITS, (steps >> _STEP_BITS) % 1024, steps % 1024
+    return _COARSE[coarse] * _FINE[fine] >> BITS >> halves

@@ -9,9 +9,9 @@ from fairlog.domain.scheduling.planner import Planner
 from fairlog.domain.scheduling.retries import Stops
 from fairlog.domain.scheduling.suitability import options_of
 from fairlog.domain.state.flavor_options import FlavorOptions, GroupOptions, Option
-from fairlog.domain.state.pending import BlockedUntil, Bounds, Kind, Shape
+from fairlog.domain.state.pending import Alike, BlockedUntil, Bounds, Kind, Shape
 from fairlog.domain.state.queue import Queue
-from fairlog.domain.state.quota import Account
+from fairlog.domain.state.quota import Account, Demand
 from fairlog.domain.state.shortage import Shortage, View
 from fairlog.domain.state.state import State
 from fairlog.domain.state.vacancies import Gang, Supply
@@ -73,17 +73,32 @@ class Look:
             return None
         return Planner(self._state, workload, shape.options, limits)
 
-    def unblocked(self, shapes: Iterable[Shape]) -> list[Shape]:
+    def unblocked(self, groups: Iterable[Alike]) -> list[Alike]:
         """Those that are not blocked for all of their workloads, however late these came."""
-        found, is_open = [], dict[tuple[bytes, int], bool]()
-        for shape in shapes:
-            if shape.head and not shape.holds:
-                # Shapes that differ only in their LocalQueue share the answer.
-                if (answer := is_open.get(key := (shape.request.key, shape.priority))) is None:
-                    answer = is_open[key] = self._unless_blocked(shape, math.inf) is not None
-                if answer:
-                    found.append(shape)
+        found, lacking = [], dict[tuple[int, int], Demand]()
+        for alike in groups:
+            if not alike.shapes:
+                continue
+            shape = alike.shapes[0]
+            options = shape.options or options_of(shape, self._queue, self._state.config)
+            known = lacking.get(key := (shape.priority, len(options.groups)))
+            if known and options.needs_any_of(known):
+                continue
+            if self._unless_blocked(shape, math.inf):
+                found.append(alike)
+            else:
+                lacking[key] = self._lacking(shape.priority, options)
         return found
+
+    def _lacking(self, priority: int, options: FlavorOptions) -> Demand:
+        """The least amounts that are noted as out of reach, whatever else is asked with them."""
+        kind = _kind(priority, self._passed_over == math.inf, len(options.groups) == 1)
+        limits = self._limits[kind]
+        return {
+            account: amount
+            for account, amount in self.until.limits.get(kind, {}).items()
+            if amount > limits.limit(account) and not limits.rides_along(account)
+        }
 
     def _unless_blocked(self, shape: Shape, order: float) -> Limits | None:
         if shape.holds:

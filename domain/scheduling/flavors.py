@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 from msgspec import Struct
 
 from fairlog.domain.model.objects import FlavorResource
+from fairlog.domain.model.pods import Assignment
 from fairlog.domain.scheduling.limits import Limits
 from fairlog.domain.scheduling.placement.gangs import can_place
 from fairlog.domain.scheduling.preemption.search import Targets
@@ -40,6 +41,7 @@ class Plan(Struct, eq=False, gc=False):
     height: int = 0  # how far up the tree it borrows
     next_cursor: FlavorCursor = ()
     targets: Targets | None = None
+    assignment: Assignment | None = None  # if it was placed already, to see that it keeps bookings
 
 
 class Outcome(IntEnum):

@@ -51,8 +51,10 @@ def plan_beside(planner: Planner, plan: Plan, bookings: Sequence[Booked]) -> Pla
     if plan.targets:
         if held_assignment(state, workload, queue, plan.mix, plan.targets, bookings) is not None:
             return plan
-    elif assignment_now(state, workload, queue, plan.mix, bookings) is not None:
-        return plan
+    else:
+        plan.assignment = assignment_now(state, workload, queue, plan.mix, bookings)
+        if plan.assignment is not None:
+            return plan
 
     def fitting(counts: tuple[int, ...]) -> Plan:
         def keeps(mix: Mix) -> bool:
@@ -73,6 +75,8 @@ def assignment_now(
         return _assignment_beside(state, mix, [], [])
     near = outlasted(state, workload, bookings)
     binding = [booked for booked in near if binds(booked, workload.priority, queue, mix.demand)]
+    if len(bookings) == 1:
+        return _assignment_beside(state, mix, near, binding)
     with own_booking_aside(bookings, workload):
         return _assignment_beside(state, mix, near, binding)
 

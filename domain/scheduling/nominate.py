@@ -18,9 +18,8 @@ from fairlog.domain.scheduling.retries import affected
 from fairlog.domain.scheduling.user_limits import max_per_user
 from fairlog.domain.state.ends import UNKNOWN
 from fairlog.domain.state.flavor_options import Mix
-from fairlog.domain.state.pending import NEVER, NO_LIMIT, BlockedUntil, Shape
+from fairlog.domain.state.pending import NEVER, NO_LIMIT, Alike, BlockedUntil, Shape
 from fairlog.domain.state.queue import Queue
-from fairlog.domain.state.request import Request
 from fairlog.domain.state.state import State
 from fairlog.domain.state.workload import QueueRank, Workload
 
@@ -41,7 +40,7 @@ class Nominator:
     def __init__(self, state: State) -> None:
         self._state = state
         # For each queue, the shapes that are left: from a place among its heads on, or listed.
-        self._scans: dict[Queue, tuple[int | list[Shape], BlockedUntil]] = {}
+        self._scans: dict[Queue, tuple[int | list[Alike], BlockedUntil]] = {}
         # Of those from a place on, the only ones to try for as long as the rest stay blocked.
         self._open: dict[Queue, Collection[Shape]] = {}
         self.bookings: list[Booked] = []
@@ -113,14 +112,14 @@ class Nominator:
         until = BlockedUntil(now[0], NEVER if self.cursors else now)
         if pending.has_lanes:
             pending.blocked = None
-            return self._by_place(queue, [shape for _, shape in pending.heads], until)
+            return self._by_place(queue, pending.alike.values(), until)
         return self._by_age(queue, 0, until)
 
     def _now(self, queue: Queue) -> tuple[int, int]:
         return queue.tree.root.version, self._state.node_changes
 
     def _go_on(
-        self, queue: Queue, left: int | list[Shape], until: BlockedUntil
+        self, queue: Queue, left: int | list[Alike], until: BlockedUntil
     ) -> Nomination | None:
         """After a turn, with the shapes that it has not refused yet."""
         if not isinstance(left, int):
@@ -152,7 +151,7 @@ class Nominator:
                 shapes[shape] = until.refused.pop(shape)
             until.tried = now
         if shapes and pending.has_lanes:
-            return self._by_place(queue, shapes, until)
+            return self._by_place(queue, _groups_of(shapes), until)
         if shapes:
             return self._among(queue, shapes, until)
         pending.blocked = until
@@ -192,20 +191,18 @@ class Nominator:
         return None
 
     def _by_place(
-        self, queue: Queue, shapes: Iterable[Shape], until: BlockedUntil
+        self, queue: Queue, groups: Iterable[Alike], until: BlockedUntil
     ) -> Nomination | None:
         """Where users, past use or time limits tell a shape's workloads apart."""
-        look, order = Look(self._state, queue, until), QueueOrder(self._state, queue, self.bookings)
-        longest = dict[tuple[Request, int], int]()
-        hopeful, too_long = self._by_time_limit(queue, shapes, longest)
-        left = look.unblocked(hopeful)
-        until.refused.update(too_long)
-        for tier in order.tiers(left):
-            if found := self._first_to_go(queue, tier, order, longest):
-                self._scans[queue] = [*dict.fromkeys((*left, *until.refused))], until
-                until.refused = {}
-                return found
-        until.refused.update(dict.fromkeys(left))
+        left, longest = Look(self._state, queue, until).unblocked(groups), dict[Alike, int]()
+        if hopeful := self._by_time_limit(queue, left, longest):
+            order = QueueOrder(self._state, queue, self.bookings)
+            for tier in order.tiers(hopeful):
+                if found := self._first_to_go(queue, tier, order, longest):
+                    self._scans[queue] = _groups_of(until.refused, left), until
+                    until.refused = {}
+                    return found
+        until.refused.update({shape: None for alike in left for shape in alike.shapes})
         if not self.cursors:
             until.tried = self._now(queue)
         self._scans.pop(queue, None)
@@ -213,37 +210,26 @@ class Nominator:
         return None
 
     def _by_time_limit(
-        self, queue: Queue, shapes: Iterable[Shape], longest: dict[tuple[Request, int], int]
-    ) -> tuple[Iterable[Shape], dict[Shape, None]]:
-        """Those with a workload that bookings might let in, and the rest. It fills `longest`."""
-        state, bookings = self._state, self.bookings
-        if not bookings:
-            return shapes, {}
-        hopeful, too_long = [], dict[Shape, None]()
+        self, queue: Queue, groups: list[Alike], longest: dict[Alike, int]
+    ) -> list[Shape]:
+        """Their shapes with a workload that bookings might let in. It fills `longest`."""
+        state, bookings, hopeful = self._state, self.bookings, []
         booked = [state.shape_of.get(each.workload) for each in bookings]
-        for shape in shapes:
-            if shape.head is None or shape.holds:
-                continue
-            if (most := longest.get(key := (shape.request, shape.priority))) is None:
-                most = longest[key] = longest_beside(state, queue, shape, bookings)
-            if shape.shortest <= most or shape in booked:
-                hopeful.append(shape)
-            else:
-                too_long[shape] = None
-        return hopeful, too_long
+        for alike in groups:
+            most = longest[alike] = longest_beside(state, queue, alike.shapes[0], bookings)
+            for shape in alike.shapes:
+                if shape.shortest <= most or shape in booked:
+                    hopeful.append(shape)
+        return hopeful
 
     def _first_to_go(
-        self,
-        queue: Queue,
-        shapes: list[Shape],
-        order: QueueOrder,
-        longest: dict[tuple[Request, int], int],
+        self, queue: Queue, shapes: list[Shape], order: QueueOrder, longest: dict[Alike, int]
     ) -> Nomination | None:
         """`longest` is the time limit past which bookings keep out a request at a priority."""
         places = [
             (place, number, shape)
             for number, shape in enumerate(shapes)
-            if (place := order.first(shape, longest.get((shape.request, shape.priority), NO_LIMIT)))
+            if shape.alike and (place := order.first(shape, longest[shape.alike]))
         ]
         for booked in self.bookings:
             if (shape := self._state.shape_of.get(booked.workload)) in shapes and shape:
@@ -255,8 +241,8 @@ class Nominator:
             if found:
                 return found
             if most is not None:
-                if shape.options and shape.options.only_mix():
-                    longest[shape.request, shape.priority] = most
+                if shape.alike and shape.options and shape.options.only_mix():
+                    longest[shape.alike] = most
                 if shorter := order.first(shape, most):
                     heappush(places, (shorter, number, shape))
         return None
@@ -320,3 +306,7 @@ class Nominator:
             if rank[3] not in self.cursors:
                 break
         return ranks
+
+
+def _groups_of(shapes: Iterable[Shape], more: Iterable[Alike] = ()) -> list[Alike]:
+    return [*dict.fromkeys((*more, *[shape.alike for shape in shapes if shape.alike]))]

@@ -1,5 +1,6 @@
 """The order in which a queue tries its workloads, where that depends on users, use or run times."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from fairlog.domain.scheduling.bookings import Booked
@@ -7,7 +8,8 @@ from fairlog.domain.scheduling.user_limits import booked_ahead, exceeded
 from fairlog.domain.state.pending import NO_LIMIT, Lane, Shape, time_needed
 from fairlog.domain.state.queue import Queue
 from fairlog.domain.state.state import State
-from fairlog.domain.state.workload import QueueRank, Workload, workload_key
+from fairlog.domain.state.usage import Kind, Ranks
+from fairlog.domain.state.workload import QueueRank, Workload
 
 Place = tuple[int, int, int, int, int, QueueRank]
 """By the LocalQueue's past use, priority, the user's past use, expected run, limit, and age."""
@@ -19,48 +21,36 @@ class QueueOrder:
     def __init__(self, state: State, queue: Queue, bookings: Sequence[Booked] = ()) -> None:
         self._state, self._queue = state, queue
         self._bookings = [each for each in bookings if each.queue is queue]
-        self._shares = (
-            state.usage.ranks("User", queue, state.config, state.clock)
-            if queue.rules.fair_users
-            else None
-        )
+        self._shares = self._ranks("User") if queue.rules.fair_users else None
+        self._local_ranks = self._ranks("LocalQueue") if queue.is_usage_based else None
         self._shortest_first = queue.rules.backfill and not queue.spec.strict_fifo
-        self._local_ranks: dict[tuple[str, str | None], int] = {}
+
+    def _ranks(self, kind: Kind) -> Ranks:
+        state = self._state
+        return state.usage.ranks(kind, self._queue, state.config, state.clock)
 
     def tiers(self, shapes: list[Shape]) -> list[list[Shape]]:
         """In order, those that are equal in what counts before users: only these need comparing."""
         if len(shapes) == 1:
             return [shapes]
-        tiers: dict[tuple[int, int], list[Shape]] = {}
+        tiers: defaultdict[tuple[int, int], list[Shape]] = defaultdict(list)
+        ranks = self._local_ranks
         for shape in shapes:
-            key = self.admission_fair_sharing(shape), -shape.priority
-            tiers.setdefault(key, []).append(shape)
+            tiers[0 if ranks is None else ranks[shape.local_key], -shape.priority].append(shape)
         return [tiers[key] for key in sorted(tiers)]
 
     def place_of(self, workload: Workload) -> Place:
         limit = time_needed(workload) if self._shortest_first else 0
         expected = self.expected_run(workload.user, limit) if self._shortest_first else 0
-        local = self.admission_fair_sharing(workload)
+        local = self.admission_fair_sharing(self._state.shape_of[workload])
         share = self.fair_users(workload.user)
         return local, -workload.priority, share, expected, limit, workload.queue_rank()
 
-    def admission_fair_sharing(self, member: Workload | Shape) -> int:
-        state, queue = self._state, self._queue
-        if not queue.is_usage_based:
-            return 0
-        if (rank := self._local_ranks.get(key := (member.namespace, member.local_queue))) is None:
-            name = workload_key(member.namespace, member.local_queue or "")
-            rank = state.usage.rank("LocalQueue", name, queue, state.config, state.clock)
-            self._local_ranks[key] = rank
-        return rank
+    def admission_fair_sharing(self, shape: Shape) -> int:
+        return 0 if self._local_ranks is None else self._local_ranks[shape.local_key]
 
     def fair_users(self, user: str | None) -> int:
-        if self._shares is None or user is None:
-            return 0
-        if (share := self._shares.get(user)) is None:
-            state = self._state
-            share = state.usage.rank("User", user, self._queue, state.config, state.clock)
-        return share
+        return 0 if self._shares is None or user is None else self._shares[user]
 
     def expected_run(self, user: str | None, limit: int) -> int:
         expected = self._state.usage.expected_run(user, limit)
@@ -75,9 +65,7 @@ class QueueOrder:
             limit, rank = lane.by_limit.front[0]
             if limit > longest:
                 continue
-            share = 0 if shares is None else shares.get(user or "")
-            if share is None:
-                share = self.fair_users(user)
+            share = 0 if shares is None or user is None else shares[user]
             if (best is not None and share > best[0]) or self.is_held_back(shape, user):
                 continue
             if self._shortest_first:

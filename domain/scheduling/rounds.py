@@ -105,7 +105,7 @@ class Rounds:
                 order.shares_changed()
                 order.replace(queue, None, had_turn=True)
                 continue
-            elif had_turn := self._process(nomination):
+            elif had_turn := self._process(nomination, is_fresh=is_fresh):
                 changes += 1
                 if plan.targets:
                     order.shares_changed()
@@ -169,8 +169,10 @@ class Rounds:
                 order.replace(queue, None, had_turn=True)
         self._end_round()
 
-    def _process(self, nomination: Nomination) -> bool:
+    def _process(self, nomination: Nomination, *, is_fresh: bool = False) -> bool:
         """False if an earlier turn has taken what it needs."""
+        if not is_fresh:
+            nomination.plan.assignment = None
         workload, queue, targets = nomination.workload, nomination.queue, nomination.plan.targets
         was_first = queue.rules.backfill and queue.pending.heads[0][0][3] is workload
         assignment = self._preempt(nomination, targets) if targets else self._admit(nomination)
@@ -190,7 +192,9 @@ class Rounds:
         workload, queue, mix = nomination.workload, nomination.queue, nomination.mix
         if not is_free(mix.demand) or (self._reserved and not self._fits_without({}, mix.demand)):
             return None
-        assignment = assignment_now(self._state, workload, queue, mix, self._nominator.bookings)
+        assignment = nomination.plan.assignment or assignment_now(
+            self._state, workload, queue, mix, self._nominator.bookings
+        )
         if assignment is not None:
             self._entry.grant(workload, queue, assignment)
         return assignment

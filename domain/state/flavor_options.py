@@ -43,8 +43,8 @@ class GroupOptions(Struct, frozen=True, gc=False):
 
 class FlavorOptions:
     __slots__ = (
-        "_made", "_only", "_roots", "_usable", "groups", "has_choice", "has_few_mixes", "request",
-        "uncovered",
+        "_least", "_made", "_only", "_roots", "_usable", "groups", "has_choice", "has_few_mixes",
+        "request", "uncovered",
     )  # fmt: skip
 
     def __init__(
@@ -60,6 +60,7 @@ class FlavorOptions:
         self._made = 0
         self._only: Mix | None = None
         self._usable: tuple[str, ...] | None = None
+        self._least: list[list[Demand]] | None = None
 
     @property
     def usable(self) -> tuple[str, ...]:
@@ -76,6 +77,25 @@ class FlavorOptions:
                 )
             )
         return self._usable
+
+    def needs_any_of(self, amounts: Demand) -> bool:
+        """Whether some pod set at its smallest asks as much as one of these, in every flavor."""
+        if self._least is None:
+            self._least = [self._least_asks(group) for group in self.groups]
+        for flavors in self._least:
+            for asks in flavors:
+                for account, amount in amounts.items():
+                    if asks.get(account, 0) >= amount:
+                        break
+                else:
+                    break
+            else:
+                return True
+        return False
+
+    def _least_asks(self, group: GroupOptions) -> list[Demand]:
+        amounts = [each * self.request.least[group.pod_set] for each in group.amounts]
+        return [dict(zip(option.accounts, amounts, strict=True)) for option in group.options]
 
     def start(self, counts: tuple[int, ...]) -> "Mix | None":
         """The mix with no flavor chosen yet, or None if some pods cannot be covered."""

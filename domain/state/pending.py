@@ -10,7 +10,7 @@ from fairlog.domain.state.ordered import Ordered
 from fairlog.domain.state.quota import Account, QuotaNode
 from fairlog.domain.state.request import Request
 from fairlog.domain.state.shortage import Shortage
-from fairlog.domain.state.workload import RESTRAINED_AFTER, QueueRank, Workload
+from fairlog.domain.state.workload import RESTRAINED_AFTER, QueueRank, Workload, workload_key
 
 ShapeKey = tuple[str, str | None, bytes, int, bool, int]
 
@@ -53,13 +53,25 @@ class Lane:
         self.by_age: Ordered[QueueRank] = Ordered()
         self.by_limit: Ordered[tuple[int, QueueRank]] = Ordered()
 
+    def has_one_within(self, limit: int) -> bool:
+        return bool(self.by_limit.front) and self.by_limit.front[0][0] <= limit
+
+
+class Alike:
+    """A queue's shapes with the same request and priority. What blocks one blocks them all."""
+
+    __slots__ = ("shapes",)
+
+    def __init__(self) -> None:
+        self.shapes: list[Shape] = []
+
 
 class Shape:
     """Pending workloads that ask the same of the same LocalQueue, and so get the same answer."""
 
     __slots__ = (
-        "_shortest", "fits_at", "head", "holds", "lanes", "local_queue", "members", "namespace",
-        "options", "pending", "priority", "queue", "refusals", "request",
+        "alike", "fits_at", "head", "holds", "lanes", "local_key", "local_queue", "members",
+        "namespace", "options", "pending", "priority", "queue", "refusals", "request", "shortest",
     )  # fmt: skip
 
     def __init__(self, workload: Workload) -> None:
@@ -77,7 +89,9 @@ class Shape:
         self.options: FlavorOptions | None = None
         self.fits_at = -1  # the pool's `node_specs`, when it was found to fit an idle pool
         self.lanes: dict[str | None, Lane] | None = None
-        self._shortest: int | None = None
+        self.local_key = ""  # with lanes, the LocalQueue's `namespace/name`
+        self.shortest = NO_LIMIT  # with lanes, the least time that any of them needs
+        self.alike: Alike | None = None  # with lanes, while it waits and has no hold
 
     def add(self, workload: Workload) -> None:
         rank = workload.queue_rank()
@@ -101,28 +115,22 @@ class Shape:
             self.members.remove(workload.queue_rank())
         if self.lanes is not None:
             lane, rank = self.lanes[workload.user], workload.queue_rank()
-            self._shortest = None
             lane.by_age.remove(rank)
-            lane.by_limit.remove((time_needed(workload), rank))
+            lane.by_limit.remove((needed := time_needed(workload), rank))
             if not lane.by_age.front:
                 del self.lanes[workload.user]
+            if needed == self.shortest and not lane.has_one_within(needed):
+                limits = [each.by_limit.front[0][0] for each in self.lanes.values()]
+                self.shortest = min(limits, default=NO_LIMIT)
             self._note()
-
-    @property
-    def shortest(self) -> int:
-        """The least time that any of them needs."""
-        if self._shortest is None:
-            assert self.lanes
-            self._shortest = min([lane.by_limit.front[0][0] for lane in self.lanes.values()])
-        return self._shortest
 
     def _enter_lane(self, rank: QueueRank) -> None:
         assert self.lanes is not None
         if (lane := self.lanes.get(rank[3].user)) is None:
             lane = self.lanes[rank[3].user] = Lane()
-        self._shortest = None
         lane.by_age.add(rank)
-        lane.by_limit.add((time_needed(rank[3]), rank))
+        lane.by_limit.add((needed := time_needed(rank[3]), rank))
+        self.shortest = min(self.shortest, needed)
 
     def _note(self) -> None:
         """Bounds hold for all of its workloads, but a plan was for those that it had."""
@@ -132,6 +140,9 @@ class Shape:
     def join(self, queue: QuotaNode | None, pending: "PendingWorkloads | None") -> None:
         self.queue, self.pending, self.options, self.fits_at = queue, pending, None, -1
         self.lanes = {} if pending is not None and pending.has_lanes else None
+        if self.lanes is not None:
+            self.local_key = workload_key(self.namespace, self.local_queue or "")
+        self.shortest, self.alike = NO_LIMIT, None
         for rank in self.members if self.lanes is not None else ():
             self._enter_lane(rank)
         if pending is not None and self.head:
@@ -139,6 +150,8 @@ class Shape:
             insort(pending.heads, (self.head, self))
             if self.holds:
                 pending.holding.add(self)
+            elif pending.has_lanes:
+                pending.group(self, waits=True)
 
     def _lead_with(self, head: QueueRank | None) -> None:
         if (pending := self.pending) is not None:
@@ -150,6 +163,8 @@ class Shape:
                 (pending.holding.add if head else pending.holding.discard)(self)
             elif pending.blocked is not None:
                 pending.blocked.note(self, waits=head is not None)
+            if pending.has_lanes and not (self.holds or (head and self.head)):
+                pending.group(self, waits=head is not None)
         self.head = head
 
 
@@ -188,14 +203,23 @@ class BlockedUntil:
 
 
 class PendingWorkloads:
-    __slots__ = ("blocked", "has_lanes", "heads", "holding", "size")
+    __slots__ = ("alike", "blocked", "has_lanes", "heads", "holding", "size")
 
     def __init__(self) -> None:
         self.heads: list[tuple[QueueRank, Shape]] = []  # each shape's first, in queue order
         self.holding: set[Shape] = set()  # the shapes of those that have a hold
         self.size = 0
         self.has_lanes = False  # whether users, past use or time limits set workloads apart
+        self.alike: dict[tuple[bytes, int], Alike] = {}  # with lanes, by request and priority
         self.blocked: BlockedUntil | None = None
+
+    def group(self, shape: Shape, *, waits: bool) -> None:
+        key = shape.request.key, shape.priority
+        alike = self.alike.get(key) or self.alike.setdefault(key, Alike())
+        (alike.shapes.append if waits else alike.shapes.remove)(shape)
+        shape.alike = alike if waits else None
+        if not alike.shapes:
+            del self.alike[key]
 
     def __iter__(self) -> Iterator[Workload]:
         return (rank[3] for rank in merge(*(shape.members for _, shape in self.heads)))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, Final, Literal, NamedTuple, TypeVar
 
-from fairlog.domain.model.decay import ONE, remaining
+from fairlog.domain.model.decay import BITS, ONE, remaining
 from fairlog.domain.model.quantity import unit_scale
 from fairlog.domain.model.times import MINUTE
 from fairlog.domain.state.config import Config
@@ -33,6 +33,9 @@ class Ledger(NamedTuple):
     running: dict[str, int]
 
 
+_UNUSED: Final = Ledger(0, {}, {})
+
+
 class Run(NamedTuple):
     at: int
     length: int
@@ -44,6 +47,34 @@ class UserUsage(NamedTuple):
     past: dict[str, Fraction]
 
 
+class Ranks(dict[str, int]):
+    """Of a queue's users or LocalQueues at one sampling, on demand. The lowest goes first."""
+
+    def __init__(
+        self,
+        ledgers: dict[LedgerKey, Ledger],
+        kind: Kind,
+        queue: Queue,
+        config: Config,
+        sampled_at: int,
+    ) -> None:
+        self._config, self._sampled_at = config, sampled_at
+        self._ledgers, self._kind, self._queue = ledgers, kind, queue.name
+        self._quotas = queue.quota_by_resource
+        self._half_life = _half_life(kind, queue.name, config)
+
+    def __missing__(self, name: str) -> int:
+        if self._kind == "User":
+            rank = self[name] = _dominant_share(self.past(name), self._quotas)
+        else:
+            rank = self[name] = _weighted(self.past(name), name, self._config)
+        return rank
+
+    def past(self, name: str) -> dict[str, int]:
+        ledger = self._ledgers.get((self._kind, self._queue, name), _UNUSED)
+        return _decayed(ledger, self._sampled_at, self._half_life)
+
+
 class Usage:
     """Use is read as of the last sampling, or of a later admission or release."""
 
@@ -51,27 +82,31 @@ class Usage:
         self.ledgers: dict[LedgerKey, Ledger] = {}
         self.runs: dict[str, Run] = {}  # each user's last
         self.undo: Undo | None = None
-        self._ranks: dict[tuple[Kind, str], dict[str, int]] = {}
+        self._ranks: dict[tuple[Kind, str], Ranks] = {}
         self._ranked: tuple[Config | None, int] = (None, 0)
 
     def change(
         self, key: LedgerKey, amounts: dict[str, int], sign: int, config: Config, now: int
     ) -> None:
         """From now on this much more, or less, is running."""
-        ledger = self._at(key, config, now)
-        running = ledger.running.copy()
+        ledger = self.ledgers.get(key, _UNUSED)
+        past, running = (
+            _decayed(ledger, now, _half_life(key[0], key[1], config)),
+            ledger.running.copy(),
+        )
         for name, amount in amounts.items():
             running[name] = running.get(name, 0) + sign * amount
         running = {name: amount for name, amount in sorted(running.items()) if amount}
-        self._put(self.ledgers, key, Ledger(now, ledger.past, running))
-        self._ranks.get(key[:2], {}).pop(key[2], None)
+        self._put(self.ledgers, key, Ledger(now, past, running))
+        if ranks := self._ranks.get(key[:2]):
+            ranks.pop(key[2], None)
         if len(self.ledgers) > MOST_REMEMBERED:
             self._forget(self.ledgers, lambda each: (bool(each.running), each.at))
 
     def count_admission(self, key: LedgerKey, amounts: dict[str, int], config: Config) -> None:
         """As one sampling interval of use, so that a burst cannot slip through between two."""
         ledger = self.ledgers[key]
-        weight = ONE - remaining(0, sampling_interval(config), _half_life(key, config))
+        weight = ONE - remaining(0, sampling_interval(config), _half_life(key[0], key[1], config))
         past = {name: ledger.past.get(name, 0) + n * weight for name, n in amounts.items() if n}
         self._put(self.ledgers, key, Ledger(ledger.at, ledger.past | past, ledger.running))
 
@@ -86,28 +121,21 @@ class Usage:
         return limit if run is None or (limit is not None and limit < run.length) else run.length
 
     def of_users(self, queue: Queue, config: Config, now: int) -> list[UserUsage]:
-        found = []
+        found, ranks = [], self.ranks("User", queue, config, now)
         for key in sorted(key for key in self.ledgers if key[:2] == ("User", queue.name)):
-            past = self._sampled(key, config, now)
-            share = Fraction(_dominant_share(past, queue), ONE)
+            past, share = ranks.past(key[2]), Fraction(ranks[key[2]], ONE)
             found.append(UserUsage(key[2], share, {r: Fraction(n, ONE) for r, n in past.items()}))
         return found
 
-    def ranks(self, kind: Kind, queue: Queue, config: Config, now: int) -> dict[str, int]:
-        """Those that `rank` has worked out, and that still stand."""
-        period = now // sampling_interval(config)
-        if self._ranked[0] is not config or self._ranked[1] != period:
-            self._ranks, self._ranked = {}, (config, period)
-        return self._ranks.setdefault((kind, queue.name), {})
-
-    def rank(self, kind: Kind, name: str, queue: Queue, config: Config, now: int) -> int:
-        """The lowest goes first."""
-        ranks = self.ranks(kind, queue, config, now)
-        if name not in ranks:
-            past = self._sampled((kind, queue.name, name), config, now)
-            is_user = kind == "User"
-            ranks[name] = _dominant_share(past, queue) if is_user else _weighted(past, name, config)
-        return ranks[name]
+    def ranks(self, kind: Kind, queue: Queue, config: Config, now: int) -> Ranks:
+        sampled_at = now - now % sampling_interval(config)
+        if self._ranked[0] is not config or self._ranked[1] != sampled_at:
+            self._ranks, self._ranked = {}, (config, sampled_at)
+        if (ranks := self._ranks.get((kind, queue.name))) is None:
+            ranks = self._ranks[kind, queue.name] = Ranks(
+                self.ledgers, kind, queue, config, sampled_at
+            )
+        return ranks
 
     def set_back(self, shift: Callable[[int], int]) -> None:
         for key, ledger in self.ledgers.items():
@@ -124,20 +152,6 @@ class Usage:
                 table[key] = before
         if undo:
             self._ranks = {}
-
-    def _sampled(self, key: LedgerKey, config: Config, now: int) -> dict[str, int]:
-        return self._at(key, config, now - now % sampling_interval(config)).past
-
-    def _at(self, key: LedgerKey, config: Config, time: int) -> Ledger:
-        ledger = self.ledgers.get(key) or Ledger(time, {}, {})
-        if time <= ledger.at:
-            return ledger
-        _, before, running = ledger
-        left, past = remaining(ledger.at, time, _half_life(key, config)), {}
-        for name in before | running:
-            if amount := before.get(name, 0) * left // ONE + running.get(name, 0) * (ONE - left):
-                past[name] = amount
-        return Ledger(time, past, running)
 
     def _put(self, table: dict[Any, T], key: object, value: T | None) -> None:
         if self.undo is not None:
@@ -159,27 +173,45 @@ def sampling_interval(config: Config) -> int:
     return sharing.sampling_interval if sharing else DEFAULT_SAMPLING_INTERVAL
 
 
-def _half_life(key: LedgerKey, config: Config) -> int:
-    if key[0] == "LocalQueue":
+def _decayed(ledger: Ledger, time: int, half_life: int) -> dict[str, int]:
+    at, before, running = ledger
+    if time <= at:
+        return before
+    left = remaining(at, time, half_life)
+    past = {name: rest for name, amount in before.items() if (rest := amount * left >> BITS)}
+    if gained := ONE - left:
+        for name, amount in running.items():
+            past[name] = past.get(name, 0) + amount * gained
+    return past
+
+
+def _half_life(kind: Kind, queue: str, config: Config) -> int:
+    if kind == "LocalQueue":
         return config.admission_fair_sharing.half_life if config.admission_fair_sharing else 0
-    rules = config.queue_rules.get(key[1])
+    rules = config.queue_rules.get(queue)
     return rules.fair_users_half_life if rules else 0
 
 
-def _dominant_share(past: dict[str, int], queue: Queue) -> int:
-    quota = queue.quota_by_resource
-    return max((n // quota[name] for name, n in past.items() if quota.get(name)), default=0)
+def _dominant_share(past: dict[str, int], quotas: dict[str, int]) -> int:
+    most = 0
+    for name, amount in past.items():
+        if (quota := quotas.get(name)) and (share := amount // quota) > most:
+            most = share
+    return most
 
 
 def _weighted(past: dict[str, int], key: str, config: Config) -> int:
     namespace, _, name = key.partition("/")
     local, sharing = config.local_queue(namespace, name), config.admission_fair_sharing
-    if not (local and sharing and local.weight):
+    if not (local and sharing):
+        return LAST
+    shares, whole = local.weight.as_integer_ratio()
+    if not shares:
         return LAST
     # An exact sum, but without a Fraction's costly reduction at each step.
     total, scale = 0, 1
     for resource, amount in past.items():
-        weight = sharing.resource_weights.get(resource, 1)
-        divisor = weight.denominator * unit_scale(resource)
-        total, scale = total * divisor + amount * weight.numerator * scale, scale * divisor
-    return total * local.weight.denominator // (scale * local.weight.numerator)
+        factor, divisor = sharing.resource_weights.get(resource, 1).as_integer_ratio()
+        divisor *= unit_scale(resource)
+        total, scale = total * divisor + amount * factor * scale, scale * divisor
+    return total * whole // (scale * shares)
