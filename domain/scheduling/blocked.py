@@ -1,7 +1,7 @@
 """Recognise shapes that cannot be nominated without planning, and remember until when."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import lru_cache
 
 from fairlog.domain.scheduling.limits import Limits, passed_over_up_to, sums_borrowers
@@ -34,22 +34,41 @@ def still_holds(state: State, queue: Queue, blocked: BlockedUntil) -> bool:
         return False
     # Most bounds move only with the use of their own flavor and resource, and some with that of
     # the whole flavor. Shares, and what rides along with a reclaim, move with any use.
-    own_use_since = -1 if state.config.fair_strategies else checked
+    since = -1 if state.config.fair_strategies else checked
     flavors = queue.tree.flavors_changed_since(checked) if sums_borrowers(state, queue) else ()
-    for bounds, figure, since in (
-        (blocked.limits, Limits.limit, own_use_since),
-        (blocked.claims, Limits.claim, own_use_since),
-        (blocked.riding, Limits.limit_with_others, -1),
+    if (
+        _any_reached(state, queue, blocked.limits, Limits.limit, since, flavors)
+        or (
+            blocked.claims
+            and _any_reached(state, queue, blocked.claims, Limits.claim, since, flavors)
+        )
+        or (
+            blocked.riding
+            and _any_reached(state, queue, blocked.riding, Limits.limit_with_others, -1, ())
+        )
     ):
-        for kind, amounts in bounds.items():
-            limits = None
-            for account, amount in amounts.items():
-                if account.root.changed_at > since or account.pair[0] in flavors:
-                    limits = limits or Limits(state, queue, kind)
-                    if figure(limits, account) >= amount:
-                        return False
+        return False
     blocked.checked = version
     return True
+
+
+def _any_reached(
+    state: State,
+    queue: Queue,
+    bounds: Bounds,
+    figure: Callable[[Limits, Account], int],
+    since: int,
+    flavors: Container[str],
+) -> bool:
+    """Of those whose account has changed since that version, or is of one of these flavors."""
+    for kind, amounts in bounds.items():
+        limits = None
+        for account, amount in amounts.items():
+            if account.root.changed_at > since or account.pair[0] in flavors:
+                limits = limits or Limits(state, queue, kind)
+                if figure(limits, account) >= amount:
+                    return True
+    return False
 
 
 class Look:

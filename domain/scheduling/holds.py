@@ -88,7 +88,7 @@ def _admit_holders(entry: Entry) -> None:
     holds = entry.state.holds
     if not holds.could_any_start():
         return
-    heap = [(group.all.front[0][0], 0, group) for group in holds.groups()]
+    heap = [(group.all.front[0][0], 0, group) for group in holds.to_review()]
     heapify(heap)
     while heap:
         _, tried, group = heappop(heap)

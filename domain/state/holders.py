@@ -6,7 +6,7 @@ from fairlog.domain.state.footprint import Footprint
 from fairlog.domain.state.nodes import Node, PoolNodes
 from fairlog.domain.state.ordered import Ordered
 from fairlog.domain.state.pending import shape_key
-from fairlog.domain.state.queue import Queue
+from fairlog.domain.state.queue import Queue, Tree
 from fairlog.domain.state.request import PODS
 from fairlog.domain.state.shortage import LargestRoom
 from fairlog.domain.state.workload import Workload
@@ -65,6 +65,7 @@ class Holders:
         self._nodes, self._version = nodes, nodes.rooms.version
         self._by_workload: dict[Workload, Holder] = {}
         self._groups: dict[object, AlikeHolders] = {}
+        self._tree_versions: dict[Tree, int] = {}
         self.on_node: dict[Node, dict[Holder, None]] = {}
         self._largest_room = LargestRoom(nodes.committed)
         self.disturbed = True  # something other than scheduling may have taken what is held
@@ -82,6 +83,7 @@ class Holders:
             group.with_room.add(holder.rank)
         for node, _, _ in holder.footprint.spots:
             self.on_node.setdefault(node, {})[holder] = None
+        self._tree_versions.pop(holder.queue.tree, None)
         holder.keep(1)
         holder.count_for_user(1)
 
@@ -105,8 +107,16 @@ class Holders:
                 del self.on_node[node]
         return nodes
 
-    def groups(self) -> list[AlikeHolders]:
-        return list(self._groups.values())
+    def to_review(self) -> list[AlikeHolders]:
+        """On quota alone, none can start in a tree that is as the last review found it."""
+        groups, before, now = [], self._tree_versions, {}
+        for group in self._groups.values():
+            tree = group.all.front[0][1].queue.tree
+            version = now[tree] = tree.root.version
+            if tree.has_nodes or version != before.get(tree):
+                groups.append(group)
+        self._tree_versions = now
+        return groups
 
     def could_move(self, holder: Holder) -> bool:
         """False if one of its pods needs more of something than any node has to give."""

@@ -93,7 +93,7 @@ def _check_holders(pool):
     for tree in pool.state.forest.trees:
         queues = {(QUEUE, queue.name) for queue in tree.queues}
         assert tree.holds == sum(claim.queue in queues for claim in moment.holds)
-    with_room = {holder for group in holds.groups() for _, holder in group.with_room}
+    with_room = {holder for group in holds._groups.values() for _, holder in group.with_room}
     for holder, claim in zip(holds, moment.holds, strict=True):
         short = {node for node, _ in moment.real.short(claim.room)}
         assert {node.name for node in holder.short} == short
