@@ -28,6 +28,8 @@ OnCommit = Callable[[list[Record], list[float]], None]
 
 _TRANSACTION_SECONDS = 0.05
 _TRANSACTION_BYTES = 512 * 1024
+# Deciding pauses this often, so that the writer gets its next epoch meanwhile.
+_TURN_SECONDS = 0.001
 _LOOK_EVERY_BYTES = 256 * 1024
 
 
@@ -77,8 +79,6 @@ class OwnerSession:
         self._inbox = Inbox(self._offsets.start)
         self._places = {role: shared.probe.place(role, state.partition) for role in INPUTS}
         self._bytes_since_look = 0
-        self._behind = False
-        """Whether the last transaction was too short for the input."""
 
     async def begin(self) -> None:
         transaction = self._new_transaction()
@@ -112,14 +112,11 @@ class OwnerSession:
         inbox, deadline_ms = self._inbox, self.deadline_ms()
         await self._write_sealed()
         await self._skip_expired()
-        if not self._behind:
-            # What arrives until the transaction can begin need not wait for the one after.
-            await self._writer.ready()
         overdue = deadline_ms is not None and inbox.barrier_ms < deadline_ms <= now_ms()
         if overdue or inbox.needs_barrier(deadline_ms):
             await self._set_barrier()
         transaction, faults = self._new_transaction(), self.recorder.faults
-        taken = self._take(transaction, deadline_ms)
+        taken = await self._fill(transaction, deadline_ms)
         if inbox.caught_up and deadline_ms is not None and deadline_ms <= inbox.barrier_ms:
             for record in self.recorder.tick(inbox.barrier_ms * 1000):
                 transaction.add(record)
@@ -142,14 +139,25 @@ class OwnerSession:
         partition, partitions = self.state.partition, self._shared.partitions
         return Transaction(partition, partitions, self.recorder, self._inbox, self._offsets)
 
-    def _take(self, transaction: Transaction, deadline_ms: int | None) -> bool:
-        until, taken = time.monotonic() + _TRANSACTION_SECONDS, False
+    async def _fill(self, transaction: Transaction, deadline_ms: int | None) -> bool:
+        """What arrives until the transaction can begin need not wait for the one after."""
+        until = time.monotonic() + _TRANSACTION_SECONDS
+        taken = await self._take(transaction, deadline_ms, until)
+        await self._writer.ready()
+        if taken and _is_full(transaction, until):
+            return True
+        return await self._take(transaction, deadline_ms, until) or taken
+
+    async def _take(self, transaction: Transaction, deadline_ms: int | None, until: float) -> bool:
+        taken, pause_at = False, time.monotonic() + _TURN_SECONDS
         for role, record in self._inbox.take(deadline_ms):
             transaction.take(role, record)
             taken = True
-            self._behind = transaction.bytes > _TRANSACTION_BYTES or time.monotonic() > until
-            if self._behind:
+            if _is_full(transaction, until):
                 break
+            if time.monotonic() > pause_at:
+                await asyncio.sleep(0)
+                pause_at = time.monotonic() + _TURN_SECONDS
         return taken
 
     async def _set_barrier(self) -> None:
@@ -208,6 +216,10 @@ class OwnerSession:
             gap = reader.scan(reader.place("journal", self.state.partition), end, first)
             if first < end or [records async for records in gap]:
                 raise Unreachable(f"something else changed the journal at offset {end}")
+
+
+def _is_full(transaction: Transaction, until: float) -> bool:
+    return transaction.bytes > _TRANSACTION_BYTES or time.monotonic() > until
 
 
 def now_ms() -> int:

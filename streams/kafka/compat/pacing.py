@@ -16,8 +16,10 @@ BUSY_SECONDS = 0.02
 """For how long records make their partition a busy one."""
 REST_SECONDS = 0.05
 """For how long the others may be left out."""
+GAP_SECONDS = 0.003
+"""The least time from one fetch to the next."""
+_BUSY_WAIT_MS = 20
 # The broker answers after this many milliseconds, or with a backlog, at once with these bytes.
-_STREAMING = 3, 64 * 1024
 _GATHERING = 100, 512 * 1024
 _STREAM_RECORDS = 8
 
@@ -25,26 +27,32 @@ _STREAM_RECORDS = 8
 def pace(consumer: AIOKafkaConsumer) -> None:
     """Call once, when it has started."""
     fetcher = consumer._fetcher
-    plan, at_rest = fetcher._get_actions_per_node, (fetcher._fetch_max_wait_ms, 1)
+    plan, at_rest = fetcher._get_actions_per_node, fetcher._fetch_max_wait_ms
     busy: dict[tuple[str, int], float] = {}
     asked: dict[tuple[str, int], float] = {}
+    next_at = 0.0
 
     def paced(assignment: Any) -> Any:
-        nonlocal busy
+        nonlocal busy, next_at
         now = monotonic()
         busy = {place: until for place, until in busy.items() if until > now}
         busy |= dict.fromkeys(fetcher._records, now + BUSY_SECONDS)
-        fetcher._fetch_max_wait_ms, fetcher._fetch_min_bytes = _STREAMING if busy else at_rest
+        fetcher._fetch_max_wait_ms = _BUSY_WAIT_MS if busy else at_rest
         if not busy:
             return plan(assignment)
-        due = [p for p in assignment.tps if p in busy or asked.get(p, 0) < now - REST_SECONDS]
+        if now < next_at:
+            due, longest = [], next_at - now
+        else:
+            due = [p for p in assignment.tps if p in busy or asked.get(p, 0) < now - REST_SECONDS]
+            longest = REST_SECONDS
         fetches, resets, seconds, *rest = plan(
             SimpleNamespace(tps=due, state_value=assignment.state_value)
         )
         for _, request in fetches:
             asked.update(((topic, n), now) for topic, each in request.topics for n, *_ in each)
+            next_at = now + GAP_SECONDS
         # Nothing else would bring it back to those left out, if the busy ones were paused.
-        return fetches, resets, min(seconds, REST_SECONDS), *rest
+        return fetches, resets, min(seconds, longest), *rest
 
     patch(fetcher, "_get_actions_per_node", paced)
 
