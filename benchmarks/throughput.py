@@ -73,9 +73,10 @@ async def measure(deployment, options):
     async with Traffic(deployment.settings, linger_ms=2) as traffic:
         objects, events = LOADS[options.load]()
         await traffic.apply(objects)
-        # For the broker's compiler.
-        await run_through(traffic, events, options.workloads // 4, min(options.live))
+        # A new broker's compiler takes up to a fifth of a core for its first minute or two.
         for most_live in options.live:
+            await run_through(traffic, events, options.workloads, most_live)
+        for most_live in options.live * options.repeats:
             await deployment.until_projected("default", traffic.seqs["default"])
             await time_run(deployment, traffic, parts, events, options.workloads, most_live)
 
@@ -87,6 +88,7 @@ def main():
     arguments.add_argument(
         "--live", type=int, nargs="+", default=[150, 2000], help="a run for each"
     )
+    arguments.add_argument("--repeats", type=int, default=1)
     options = arguments.parse_args()
     with deployed(options.kafka) as deployment:
         uvloop.run(measure(deployment, options))
