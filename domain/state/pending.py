@@ -41,7 +41,7 @@ NEVER: Final = (-1, -1)  # as `BlockedUntil.tried`
 
 
 def time_needed(workload: Workload) -> int:
-    return NO_LIMIT if workload.time_limit is None else workload.time_limit - workload.ran
+    return NO_LIMIT if workload.time_limit is None else max(0, workload.time_limit - workload.ran)
 
 
 class Lane:

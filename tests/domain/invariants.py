@@ -4,6 +4,7 @@ from collections import Counter
 
 from fairlog.domain import snapshot
 from fairlog.domain.scheduling.views import looking_ahead
+from fairlog.domain.state.pending import time_needed
 from fairlog.domain.state.workload import ADMITTED, PENDING, STOPPING
 from tests.domain.reference.quota import QUEUE, Tree, usage
 from tests.domain.reference.view import Moment, claim_of
@@ -100,6 +101,17 @@ def _check_holders(pool):
         assert (holder in with_room) == (not short)
 
 
+def _check_alike(pending):
+    shapes = [shape for _, shape in pending.heads]
+    grouped = [(key, shape) for key, alike in pending.alike.items() for shape in alike.shapes]
+    waiting = [((s.request.key, s.priority), s) for s in shapes if not s.holds]
+    assert Counter(grouped) == Counter(waiting)
+    assert all(shape.alike is pending.alike[key] for key, shape in grouped)
+    assert all(alike.shapes for alike in pending.alike.values())
+    for shape in shapes:
+        assert shape.shortest == min(time_needed(rank[3]) for rank in shape.members)
+
+
 def check_indexes(pool):
     """Against the facts where that is simple, and else against indexes that were built anew."""
     state, workloads = pool.state, pool.state.workloads.values()
@@ -112,6 +124,8 @@ def check_indexes(pool):
         here = [each.key for each in admitted(pool) if each.cluster_queue == name]
         assert sorted(each.key for each in queue.admitted()) == sorted(here)
         assert queue.pending_count() == len([*queue.pending, *queue.pending_pinned])
+        if queue.pending.has_lanes:
+            _check_alike(queue.pending)
     for name in state.nodes.by_name:
         assert set(state.on_node[name]) == {each for each in workloads if name in each.nodes()}
     assert _indexes(pool) == _indexes(snapshot.load(snapshot.dump(pool)))

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import msgspec
 from hypothesis import given
@@ -12,6 +13,7 @@ from fairlog.domain import snapshot
 from fairlog.domain.decisions import Decision
 from fairlog.domain.events import Batch, PolicyChanged, Tick, parts_of
 from fairlog.domain.pool import POLICY_VERSION, Pool, is_rejected
+from fairlog.domain.state.flavor_options import FlavorOptions
 from tests import builders as b
 from tests.builders import finished, time_of
 from tests.domain.invariants import check_indexes, check_totals
@@ -47,6 +49,16 @@ def test_a_pool_loaded_at_any_point_decides_the_same(history):
         restarted = snapshot.load(snapshot.dump(restarted))
         assert handle(restarted, event) == handle(straight, event)
     assert snapshot.dump(restarted) == snapshot.dump(straight)
+
+
+@examples(25)
+@given(histories(always={"users", "fair users"}, may=EXTRAS))
+def test_passing_over_larger_requests_changes_no_decision(history):
+    quick, thorough = Pool(), Pool()
+    for event in history:
+        with patch.object(FlavorOptions, "needs_any_of", return_value=False):
+            expected = handle(thorough, event)
+        assert handle(quick, event) == expected
 
 
 @examples(25)
