@@ -195,14 +195,19 @@ class SqliteJournal(Journal):
         )
         while self._query(statement, pool, seq, table, rows):
             await self._give_way()
+            await self._vacuum()
 
-    async def _shrink(self) -> None:
-        """Give free pages back to the file system."""
+    async def _vacuum(self) -> None:
+        """Call often: SQLite searches all free pages for each one that it gives back."""
         [(incremental,)] = self._query("PRAGMA auto_vacuum")
         while incremental and self._query("PRAGMA freelist_count") != [(0,)]:
             with database.translated(self._path):
                 self._db.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES})")
             await self._give_way()
+
+    async def _shrink(self) -> None:
+        """Give free pages back to the file system."""
+        await self._vacuum()
         # A file of version 1 can only be written anew, for which a service would wait too long.
         if self._locked and self._query("PRAGMA freelist_count") != [(0,)]:
             self._query("PRAGMA auto_vacuum = INCREMENTAL")

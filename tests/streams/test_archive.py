@@ -103,6 +103,20 @@ def test_the_space_and_the_secret_leave_the_data_folder(journal, tmp_path):
     assert {path.stat().st_mode & 0o077 for path in tmp_path.glob("[do]*/**/*")} == {0}
 
 
+def test_free_pages_do_not_pile_up_while_records_are_dropped(journal, monkeypatch):
+    """SQLite searches all of them, with the write lock, for each page that it gives back."""
+    free, give_way = [], SqliteJournal._give_way
+
+    def spy(store):
+        free.append(store._query("PRAGMA freelist_count")[0][0])
+        return give_way(store)
+
+    monkeypatch.setattr("fairlog.streams.embedded.journal._DELETE_RECORDS", 4)
+    monkeypatch.setattr(SqliteJournal, "_give_way", spy)
+    assert archive(121).exit_code == 0
+    assert 0 < max(free) < 8
+
+
 def test_every_entry_is_reached_with_the_archive_and_later_ones_without(journal, tmp_path):
     for before in (50, 50, 101):
         assert archive(before).exit_code == 0
