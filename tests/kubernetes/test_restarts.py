@@ -52,6 +52,25 @@ def test_what_runs_is_adopted_even_beyond_quota_and_again_if_the_journal_is_lost
     assert all("fairlog/node" in pod["metadata"]["annotations"] for pod in site.pods("old"))
 
 
+def test_a_lost_journal_is_noticed_though_the_new_one_has_grown_longer(site):
+    site.start(quota=6)
+    site.job("old")
+    site.reaches("old", "Running", started=True)
+    before = uids(site.pods("old"))
+
+    site.bridge.freeze()
+    site.service.kill()
+    shutil.rmtree(site.folder / "data")
+    site.service.start()
+    site.configure(*site.queue_objects(6))
+    for _ in range(50):
+        site.publish(type="Tick")
+    site.bridge.wake()
+
+    site.reaches("old", "Running", started=True)
+    assert uids(site.pods("old")) == before
+
+
 def test_it_catches_up_with_all_that_happened_while_it_was_dead(site):
     site.start(quota=6)
     site.configure(b.pool_settings(stop_timeout="1s"))
