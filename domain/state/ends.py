@@ -5,6 +5,7 @@ from typing import Final
 
 from fairlog.domain.state.footprint import Footprint
 from fairlog.domain.state.ordered import Ordered
+from fairlog.domain.state.pending import time_needed
 from fairlog.domain.state.workload import STOPPING, Workload
 
 UNKNOWN: Final = 1 << 200
@@ -15,7 +16,7 @@ End = tuple[int, int, Workload, Footprint]
 
 def end_if_started(workload: Workload, start: int) -> int:
     if workload.time_limit is not None:
-        return start + max(0, workload.time_limit - workload.ran)
+        return start + time_needed(workload)
     if start >= UNKNOWN:
         return 3 * UNKNOWN
     return UNKNOWN + (max(0, start) << 64) + workload.order
