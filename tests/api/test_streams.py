@@ -1,6 +1,7 @@
 """Server-sent decisions and the journal's export."""
 
 import asyncio
+import json
 import socket
 import sqlite3
 from contextlib import aclosing, closing
@@ -41,7 +42,28 @@ async def test_resuming(api, query, headers, expected):
 async def test_an_idle_stream_says_where_it_is_and_that_it_lives(api, monkeypatch):
     monkeypatch.setattr(feed, "KEEP_ALIVE_SECONDS", 0.01)
     async with api.session.get(f"{api.url}{POOL}/decisions/stream") as sse:
+        head = (await sse.content.readline()).removeprefix(b": head ")
         assert await sse.content.readexactly(16) == b"id: 1\n\n: alive\n\n"
+    async with api.session.get(f"{api.url}{POOL}/journal") as export:
+        assert json.loads(head) == {"seq": 1, "time": json.loads(await export.read())["time"]}
+
+
+SEEN = {
+    "an entry that it has": ("seenSeq=2&seenTime={}", 200),
+    "one of another time": ("seenSeq=2&seenTime=2001-01-01T00:00:00Z", 409),
+    "one past its end": ("seenSeq=3&seenTime={}", 409),
+    "no time": ("seenSeq=2", 400),
+    "no zone": ("seenSeq=2&seenTime=2001-01-01T00:00:00", 400),
+}
+
+
+@pytest.mark.parametrize(("seen", "status"), SEEN.values(), ids=SEEN)
+async def test_a_stream_is_only_of_the_journal_that_the_reader_has_seen(api, seen, status):
+    await api.publish(submit("a"))
+    async with api.session.get(f"{api.url}{POOL}/journal?after=1") as export:
+        query = seen.format(json.loads(await export.read())["decisions"][0]["time"])
+    async with api.session.get(f"{api.url}{POOL}/decisions/stream?after=2&{query}") as sse:
+        assert sse.status == status
 
 
 async def test_a_slow_watcher_misses_nothing_and_holds_little(tmp_path, monkeypatch):

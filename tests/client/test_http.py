@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import signal
 import ssl
 import subprocess
@@ -122,6 +123,60 @@ async def test_a_group_reads_a_fresh_journal_at_the_old_address_from_its_start(
             await stream.aclose()
 
 
+async def submit_to(folder, port, *names):
+    async with serve_embedded(folder, port) as address, AsyncClient(address) as client:
+        for name in names:
+            await client.submit(name, **cpus(1))
+
+
+@pytest.mark.parametrize("since", ["", "xyz"], ids=["shorter", "longer"])
+@pytest.mark.parametrize("after", [1, 2], ids=["having read a decision", "having read none"])
+async def test_a_stream_does_not_resume_in_a_restored_journal(tmp_path, after, since):
+    port = free_port()
+    await submit_to(tmp_path / "data", port, "a")
+    shutil.copytree(tmp_path / "data", tmp_path / "backup")
+    await submit_to(tmp_path / "data", port, "b")
+    await submit_to(tmp_path / "backup", port, *since)
+
+    async def follow(client):
+        async for decision in client.decisions(after=after):
+            assert decision.name == "b"
+
+    async with AsyncClient(f"127.0.0.1:{port}") as client:
+        async with serve_embedded(tmp_path / "data", port):
+            following = asyncio.create_task(follow(client))
+            await asyncio.sleep(0.5)
+        async with serve_embedded(tmp_path / "backup", port), asyncio.timeout(30):
+            with pytest.raises(fairlog.Rejected, match=r"restored or replaced.*HistoryChanged"):
+                await following
+
+
+async def test_a_group_does_not_resume_in_a_restored_journal(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    port = free_port()
+    await submit_to(tmp_path / "data", port, "a")
+    shutil.copytree(tmp_path / "data", tmp_path / "backup")
+    await submit_to(tmp_path / "backup", port, *"xyz")
+    async with serve_embedded(tmp_path / "data", port) as address, AsyncClient(address) as client:
+        await client.submit("b", **cpus(1))
+        stream = client.decisions(group="g")
+        assert [(await anext(stream)).name for _ in range(2)] == ["a", "b"]
+        await client.commit("g")
+        await stream.aclose()
+    async with serve_embedded(tmp_path / "backup", port) as address, AsyncClient(address) as client:
+        with pytest.raises(fairlog.Rejected, match=r"delete .*/g to read it from its start"):
+            await anext(client.decisions(group="g"))
+
+
+async def test_a_bookmark_with_only_an_id_still_resumes(direct, tmp_path):
+    await direct.submit("train", **cpus(1))
+    await anext(direct.decisions(group="billing"))
+    await direct.commit("billing")
+    [bookmark] = tmp_path.glob("state/fairlog/groups/*/billing")
+    bookmark.with_name("old").write_text('{"version":1,"after":"default/2/1"}')
+    assert (await anext(direct.decisions(group="old"))).id == "default/2/2"
+
+
 BOOKMARKS = {
     "damaged": (b"{", "delete it"),
     "of a later release": (b'{"version": 2}', "upgrade fairlog"),
@@ -135,7 +190,7 @@ async def test_a_bookmark_that_cannot_be_read_is_refused(direct, tmp_path, conte
     await anext(stream)
     await direct.commit("billing")
     [bookmark] = tmp_path.glob("state/fairlog/groups/*/billing")
-    assert json.loads(bookmark.read_text()) == {"version": 1, "after": "default/2/1"}
+    assert json.loads(bookmark.read_text())["after"] == "default/2/1"
 
     bookmark.write_bytes(content)
     with pytest.raises(fairlog.FairlogError, match=advice):

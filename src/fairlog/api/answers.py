@@ -11,7 +11,7 @@ from fairlog.api.access import Forbidden
 from fairlog.domain.model.errors import FairlogError, Unreachable, quoted
 from fairlog.protocol.logs import NODE_UNREACHABLE
 from fairlog.protocol.routes import JSON
-from fairlog.protocol.wire import Problem
+from fairlog.protocol.wire import HISTORY_CHANGED, Problem
 from fairlog.streams import errors
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,10 @@ class NodeUnreachable(FairlogError):
     """Not a 503, which clients would retry for half a minute."""
 
 
+class HistoryChanged(FairlogError):
+    pass
+
+
 class TooLarge(FairlogError):
     pass
 
@@ -43,6 +47,7 @@ _STATUS: dict[type, tuple[int, str]] = {
     Forbidden: (403, "Forbidden"),
     errors.NotFound: (404, "NotFound"),
     NodeUnreachable: (409, NODE_UNREACHABLE),
+    HistoryChanged: (409, HISTORY_CHANGED),
     TooLarge: (413, "TooLarge"),
     errors.Overloaded: (429, "Overloaded"),
     errors.Damaged: (500, "Damaged"),

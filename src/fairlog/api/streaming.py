@@ -7,18 +7,20 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+import msgspec
 from aiohttp import web
 
 from fairlog.api.access import Caller
-from fairlog.api.answers import Allowance, BadRequest, answer
+from fairlog.api.answers import Allowance, BadRequest, HistoryChanged, answer
 from fairlog.api.feed import Feed, Position
 from fairlog.api.payloads import visible_events
 from fairlog.api.requests import CALLER, pool_name, query
 from fairlog.domain.events import DEFAULT_POOL
 from fairlog.domain.model.errors import FairlogError, quoted
+from fairlog.domain.model.times import to_datetime
 from fairlog.projections.reader import NoSuchPool
 from fairlog.protocol import routes, wire
-from fairlog.streams.errors import NotFound
+from fairlog.streams.errors import Archived, NotFound, PoolPaused
 from fairlog.streams.service import Service
 
 log = logging.getLogger(__name__)
@@ -43,13 +45,20 @@ class Streams:
     async def decisions(self, request: web.Request) -> web.StreamResponse:
         pool, asked = pool_name(request), query(request, wire.StreamQuery)
         after = request.headers.get("Last-Event-ID") or asked.after
+        try:
+            head = await self._head(pool)
+        except PoolPaused:
+            if not after:
+                raise
+            head = None  # its journal can still be read
         if after:
             position = await self._resumed(pool, _position(pool, after))
         else:
-            position = Position(await self._head(pool))
+            position = Position(head.seq if head else 0)
         until = math.inf if asked.until is None else asked.until
         with self._watchers.take():
-            events = self._events(request[CALLER], pool, position, until)
+            await self._check_history(pool, asked)
+            events = self._events(request[CALLER], pool, head, position, until)
             return await _send(request, routes.EVENT_STREAM, events)
 
     async def journal(self, request: web.Request) -> web.StreamResponse:
@@ -80,18 +89,38 @@ class Streams:
         beginning.refuse_missed(position.seq + 1, position.decisions)
         return Position(beginning.seq)
 
-    async def _head(self, pool: str) -> int:
+    async def _check_history(self, pool: str, asked: wire.StreamQuery) -> None:
+        """A restored or new journal gives old seqs to other entries, which would be skipped."""
+        if (asked.seen_seq is None) != (asked.seen_time is None):
+            raise BadRequest("give both seenSeq and seenTime, or neither")
+        if not asked.seen_seq:
+            return
+        try:
+            time = to_datetime((await self._service.journal.record(pool, asked.seen_seq)).time)
+        except Archived:
+            return
+        except NotFound:
+            time = None
+        if time != asked.seen_time:
+            raise HistoryChanged(
+                f"the journal of pool {pool} was restored or replaced, and no longer has the seq "
+                f"{asked.seen_seq} that was read from it; list its workloads, and follow from there"
+            )
+
+    async def _head(self, pool: str) -> wire.Seen | None:
         """A pool that is yet to begin can be watched too."""
         try:
-            return (await self._service.replica(pool)).seq
+            replica = await self._service.replica(pool)
         except NotFound:
-            return 0
+            return None
+        return wire.Seen(seq=replica.seq, time=to_datetime(replica.clock)) if replica.seq else None
 
     async def _events(
-        self, caller: Caller, pool: str, position: Position, until: float
+        self, caller: Caller, pool: str, head: wire.Seen | None, position: Position, until: float
     ) -> AsyncGenerator[bytes, None]:
+        first = wire.HEAD_COMMENT + msgspec.json.encode(head) if head else b": open"
         # An id with no data is no event, but lets a reader resume even before the first one.
-        yield b": open\n\n" if position.decisions else b"id: %d\n\n" % position.seq
+        yield first + (b"\n\n" if position.decisions else b"\nid: %d\n\n" % position.seq)
         async with aclosing(self._feed.watch(pool, position, until)) as chunks:
             async for chunk in chunks:
                 yield visible_events(caller, chunk)

@@ -9,7 +9,7 @@ import msgspec
 
 from fairlog.client.bookmarks import Bookmark
 from fairlog.client.connection import Connection, NeverReached
-from fairlog.client.errors import OutcomeUnknown
+from fairlog.client.errors import OutcomeUnknown, Rejected
 from fairlog.client.outgoing import Outgoing
 from fairlog.client.results import Receipt, Status, Uncreated, read_decisions
 from fairlog.client.transport import Delivery, Feed, Transport
@@ -99,15 +99,28 @@ class HttpTransport(Transport):
         return self._identity
 
     async def deliveries(
-        self, after: int | str | None, until: int | None = None, pool: str | None = None
+        self,
+        after: int | str | None,
+        until: int | None = None,
+        pool: str | None = None,
+        seen: wire.Seen | None = None,
     ) -> AsyncGenerator[list[Delivery], None]:
-        """The server-sent events, each with its id."""
+        """The server-sent events, each with its id. Only from a journal that has `seen`."""
         position = None if after is None else str(after)
         fields: dict[bytes, bytes] = {}
+        latest = b""  # the last decision or head, which is decoded only to connect again
+
+        def resume() -> wire.StreamQuery:
+            known: wire.Seen | None = self._decode(latest, wire.Seen) if latest else seen
+            query = wire.StreamQuery(after=position, until=until)
+            if known:
+                query.seen_seq, query.seen_time = known.seq, known.time
+            return query
+
         stream = self._connection.lines(
             routes.DECISION_STREAM,
             {"pool": pool} if pool else self._pool,
-            lambda: wire.StreamQuery(after=position, until=until),
+            resume,
             endless=until is None,
         )
         async with aclosing(stream):
@@ -116,6 +129,8 @@ class HttpTransport(Transport):
                     fields.clear()  # half an event, from a connection that broke
                 batch = []
                 for line in lines:
+                    if line.startswith(wire.HEAD_COMMENT):
+                        latest = line.removeprefix(wire.HEAD_COMMENT)
                     if line:
                         key, _, value = line.partition(b":")
                         fields[key] = value.strip()
@@ -123,7 +138,7 @@ class HttpTransport(Transport):
                     if b"id" in fields:
                         position = fields[b"id"].decode()
                         if b"data" in fields:
-                            batch.append((position, fields[b"data"]))
+                            batch.append((position, latest := fields[b"data"]))
                     fields.clear()
                 if batch:
                     yield batch
@@ -278,9 +293,17 @@ class _HttpFeed(Feed):
             async with aclosing(self._transport.deliveries(start)) as batches:
                 first_decision = sha256((await anext(batches))[0][1]).hexdigest()
         self._bookmark = Bookmark(self._group, first_decision)
-        async with aclosing(self._transport.deliveries(self._bookmark.load() or start)) as batches:
-            async for batch in batches:
-                yield batch
+        after, seen = self._bookmark.load()
+        try:
+            async with aclosing(self._transport.deliveries(after or start, seen=seen)) as batches:
+                async for batch in batches:
+                    # A bookmark needs more of a decision than its id.
+                    yield [(data.decode(), data) for _, data in batch]
+        except Rejected as refusal:
+            if refusal.code != wire.HISTORY_CHANGED:
+                raise
+            advice = f"or delete {self._bookmark.path} to read it from its start"
+            raise Rejected(refusal.code, f"{refusal.message}, {advice}") from None
 
     async def save(self, position: str) -> None:
         self._bookmark.save(position)

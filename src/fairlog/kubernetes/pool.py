@@ -23,11 +23,11 @@ from fairlog.kubernetes import marks
 from fairlog.kubernetes.mirror import Key
 from fairlog.kubernetes.outages import RETRY_SECONDS
 from fairlog.projections.views import WorkloadState, WorkloadView
+from fairlog.protocol.wire import HISTORY_CHANGED
 from fairlog.streams.errors import NotFound, Unavailable
 
 _VIEW_POLL_SECONDS = 0.05
 _PATIENCE_SECONDS = 60.0
-_HISTORY_SECONDS = 5.0
 _NOT_HOLDING = {
     d.WorkloadQueued: WorkloadState.PENDING,
     d.WorkloadDeferred: WorkloadState.DEFERRED,
@@ -171,26 +171,12 @@ class PoolMirror:
         self._position = (listing.seq, 0)
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._follow_decisions())
-            tasks.create_task(self._watch_history())
-
-    async def _watch_history(self) -> None:
-        """The stream resumes unawares in a replaced journal, if that has grown as long already."""
-        while True:
-            await asyncio.sleep(_HISTORY_SECONDS)
-            known = reversed(self.workloads.values())
-            newest = next((each for each in known if each.state is not WorkloadState.ENDED), None)
-            if newest and await self._is_lost(newest):
-                raise Unavailable("the pool's history has changed")
-
-    async def _is_lost(self, workload: Workload) -> bool:
-        """Whether views that have come as far as the mirror do not know it."""
-        if await self.look_up(workload.key):
-            return False
-        seq, pools = self.seq, await self.client.pools()
-        is_current = any(each.name == self.client.pool and each.seq >= seq for each in pools)
-        return is_current and not await self.look_up(workload.key)
+        try:
+            await self._follow_decisions()
+        except Rejected as refusal:
+            if refusal.code != HISTORY_CHANGED:
+                raise
+            raise Unavailable("the pool's history has changed") from None
 
     async def _follow_decisions(self) -> None:
         async with aclosing(self.client.decisions(after=self.seq)) as decisions:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from fairlog.domain.events import Instant
 from fairlog.history.usage_report import By
 from fairlog.projections.filters import WorkloadFilter
 
@@ -15,6 +16,9 @@ NO_AUTH_NAME = "local"
 """Every caller's name, to a service that runs with --no-auth."""
 MIRRORED_LABEL = "fairlog/kubernetes"
 """The label of a node that the Kubernetes bridge reported."""
+HISTORY_CHANGED = "HistoryChanged"
+HEAD_COMMENT = b": head "
+"""Begins a decision stream's first line, whose rest is the journal's last entry as a `Seen`."""
 
 Seq = Annotated[int, Meta(ge=0, le=2**53)]
 Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE)]
@@ -120,12 +124,21 @@ class UsageQuery(Query, kw_only=True):
     by: By = By.QUEUE
 
 
+class Seen(Wire, kw_only=True):
+    """An entry that a reader knows of. Every decision has these two keys."""
+
+    seq: int
+    time: Instant
+
+
 class StreamQuery(Query, kw_only=True):
     after: Annotated[
         str | None,
         Meta(description="A seq or a decision's id. Last-Event-ID overrides it. Left out: now."),
     ] = None
     until: Annotated[Seq | None, Meta(description="End after this seq. Left out: never.")] = None
+    seen_seq: Annotated[Seq | None, Meta(description="Refuse unless it has this entry.")] = None
+    seen_time: Annotated[Instant | None, Meta(description="That entry's time.")] = None
 
 
 class CheckpointQuery(Query, kw_only=True):
