@@ -1,7 +1,9 @@
-FROM python:3.13-slim AS build
+# Not the slim one, which has no C compiler.
+FROM python:3.13 AS build
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/fairlog && /opt/fairlog/bin/pip install --no-cache-dir '.[kubernetes]'
+RUN python -m venv /opt/fairlog \
+    && FAIRLOG_COMPILE=1 /opt/fairlog/bin/pip install --no-cache-dir '.[kubernetes]'
 
 FROM python:3.13-slim
 COPY --from=build /opt/fairlog /opt/fairlog

@@ -4,6 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Compiled ahead, since tests and benchmarks start many processes.
 SOURCE := src/fairlog domain streams projections
+COMPILED := $(abspath $(VENV))/compiled
 # A folder with the public itp/ and openb/ traces, for the benchmarks that use them.
 TRACES ?= traces
 # What `make quick` leaves out besides the property tests: long runs, and tests that start a server.
@@ -19,6 +20,7 @@ test: lint
 	$(BIN)/python -m tests.prepare
 	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/pytest -n 3 --dist worksteal
+	$(MAKE) compiled
 
 quick: $(VENV)/installed-dev
 	$(BIN)/pytest -q -n 2 -m 'not hypothesis' $(addprefix tests/,domain explain files manifests placement) \
@@ -36,9 +38,9 @@ services: $(VENV)/installed-dev
 chaos: $(VENV)/installed-dev
 	$(BIN)/python -m tests.chaos
 
-bench: $(VENV)/installed-dev
+bench: $(COMPILED)/built
 	$(BIN)/python -m compileall -q $(SOURCE)
-	$(BIN)/python -m benchmarks --traces $(TRACES)
+	$(BIN)/python -m benchmarks --traces $(TRACES) --compiled $(COMPILED)
 
 # The long tests on Kubernetes, which build Kueue and JobSet with Go; then the benchmark beside Kueue.
 kubernetes: $(VENV)/installed-dev
@@ -52,12 +54,16 @@ lowest: | $(BIN)/pip
 	.cache/lowest/bin/pip install --quiet --constraint .cache/lowest/floors.txt --editable '.[dev]'
 	.cache/lowest/bin/pytest -n 3 $(addprefix tests/,api cli client executor files formats projections service)
 
-# The mypyc build, beside the pure one: the scheduler's tests on it, and then its benchmarks.
-compiled: $(VENV)/installed-dev
-	FAIRLOG_COMPILE=1 $(BIN)/pip install --quiet --no-deps --upgrade --target .cache/compiled .
-	PYTHONPATH=.cache/compiled $(BIN)/pytest -n 2 tests/domain tests/speed
-	PYTHONPATH=.cache/compiled $(BIN)/python -m benchmarks.scheduler
-	PYTHONPATH=.cache/compiled $(BIN)/python -m benchmarks.fold --entries 200000
+# The tests again, on the build that the image has. Left out are those that hardly reach the scheduler.
+compiled: $(COMPILED)/built
+	PYTHONPATH=$(COMPILED) $(BIN)/pytest -n 3 --dist worksteal -m 'not patches_the_engine' \
+		$(addprefix --ignore=tests/,cli client executor files kubernetes manifests page)
+
+# Without `build`, where setuptools would find the modules of an earlier build.
+$(COMPILED)/built: setup.py $(shell find $(SOURCE) -type f ! -name '*.pyc') | $(VENV)/installed-dev
+	rm -rf build $(COMPILED)
+	FAIRLOG_COMPILE=1 $(BIN)/pip install --quiet --no-deps --target $(COMPILED) .
+	@touch $@
 
 # Not bin/python, which a venv that failed for lack of ensurepip leaves behind.
 $(BIN)/pip:

@@ -1,23 +1,33 @@
 """The list of packages and, with FAIRLOG_COMPILE=1, the modules that mypyc compiles.
 
-All else about the package is in pyproject.toml. A module that defines a msgspec Struct must not
-be listed here: mypyc breaks Structs without a word. Nor may one that compares tuples by identity,
-defines a class that msgspec decodes, uses `cached_property`, or has a class whose base or subclass
-is in a module that is not listed.
+All else about the package is in pyproject.toml. docs/contributing.md says what compiling changes.
 """
 
 import os
 from importlib.util import find_spec
+from pathlib import Path
 
 from setuptools import find_packages, setup
 
 COMPILED = {
-    ".": "entry pool",
-    "fold": "apply_decision apply_event",
-    "state": "facts footprint holders ordered state workload",
-    "scheduling": "blocked holds keeping limits order queue_order rounds settle victims",
-    "scheduling/preemption": "room rules",
+    "domain": "entry pool",
+    "domain/fold": "*",
+    "domain/lifecycle": "*",
+    "domain/scheduling": "**/*",
+    "domain/state": "*",
+    "domain/validation": "*",
+    "projections": "describing history index pending projection routing workloads",
 }
+LEFT_OUT = [
+    "__init__",
+    # msgspec reads the annotations of their classes, and mypyc erases those without a word.
+    *(
+        f"state/{name}"
+        for name in ("changes", "dependencies", "elements", "hold", "nodes", "usage")
+    ),
+    "state/config",  # `cached_property` needs a `__dict__`
+    "state/vacancies",  # it compares tuples by identity, and mypyc copies them
+]
 COMPILER = ["mypy>=2.5,<2.6", "msgspec", "sortedcontainers", "sortedcontainers-stubs"]
 
 
@@ -27,11 +37,13 @@ def extensions():
         return []
     from mypyc.build import mypycify
 
-    paths = [
-        os.path.normpath(f"src/fairlog/domain/{folder}/{name}.py")
+    paths = sorted(
+        str(path)
         for folder, names in COMPILED.items()
         for name in names.split()
-    ]
+        for path in Path("src/fairlog", folder).glob(f"{name}.py")
+        if not any(path.match(f"{each}.py") for each in LEFT_OUT)
+    )
     options = ["--config-file=", "--follow-imports=silent"]
     return mypycify(
         [*options, *paths], opt_level="2", debug_level="0", group_name="fairlog.domain.compiled"

@@ -4,6 +4,7 @@
 """
 
 import argparse
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -33,6 +34,7 @@ RUNS = [
     ["page"],
 ]
 """Each benchmark with its arguments. A path is that of a trace, in the folder of traces."""
+AGAIN_COMPILED = {"scheduler", "throughput", "latency", "failover"}
 
 
 def main():
@@ -40,9 +42,10 @@ def main():
     parser.add_argument(
         "--traces", type=Path, default=Path(), help="a folder with itp/, openb/, kth/ and cerit/"
     )
-    traces, failed = parser.parse_args().traces, []
+    parser.add_argument("--compiled", help="a folder in which the compiled build is installed")
+    options, failed = parser.parse_args(), []
     for name, *given in RUNS:
-        arguments = [traces / each if isinstance(each, Path) else each for each in given]
+        arguments = [options.traces / each if isinstance(each, Path) else each for each in given]
         print("\n==", name, *arguments, flush=True)
         if missing := [each for each in arguments if isinstance(each, Path) and not each.exists()]:
             print(f"left out: there is no trace at {missing[0]}")
@@ -50,6 +53,11 @@ def main():
         command = [sys.executable, "-m", f"benchmarks.{name}", *arguments]
         if subprocess.run(command, check=False).returncode:
             failed.append(name)
+        if options.compiled and name in AGAIN_COMPILED:
+            print("\n==", name, *arguments, "(compiled)", flush=True)
+            env = os.environ | {"PYTHONPATH": options.compiled}
+            if subprocess.run(command, env=env, check=False).returncode:
+                failed.append(f"{name} (compiled)")
     if failed:
         sys.exit(f"failed: {', '.join(failed)}")
 

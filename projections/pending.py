@@ -64,11 +64,16 @@ class PendingChange:
                 )
         change.index, change.index_removed = self.index.take()
         change.samples, change.samples_removed = self.samples.take()
-        decisions = [each for record in self._deciding for each in record.encoded_decisions()]
-        change.decisions = decisions[-KEPT_DECISIONS:]
+        change.decisions = self._latest_decisions()
         self._before, self._rows = change.summary, {}
         self._deciding.clear()
         return change
+
+    def _latest_decisions(self) -> list[bytes]:
+        newest_first: list[bytes] = []
+        while self._deciding and len(newest_first) < KEPT_DECISIONS:
+            newest_first += reversed(self._deciding.pop().encoded_decisions())
+        return newest_first[:KEPT_DECISIONS][::-1]
 
 
 def _in_rank_order(view: WorkloadView) -> WorkloadView:

@@ -2,9 +2,8 @@
 
 from collections import Counter, deque
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime
-
-from msgspec import Struct
 
 from fairlog.domain.decisions import (
     WorkloadAdmitted,
@@ -35,7 +34,8 @@ Leaving = dict[str, tuple[Workload, Route]]
 Waits = list[tuple[str, float]]
 
 
-class _Row(Struct, gc=False):
+@dataclass(eq=False, slots=True)
+class _Row:
     """What is needed to write a workload's row again, beyond the pool's own state."""
 
     name: str

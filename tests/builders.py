@@ -206,7 +206,8 @@ def _arrival(cpu, count, keys):
     return {"pod_sets": [pod_set("main", cpu, count, **of_pods)]} | keys
 
 
-def submitted(name, queue="main", cpu=1, count=1, **keys):
+def submitted(name, queue="main", cpu=1, count=1, *, after=(), after_any=(), **keys):
+    keys |= {"after": tuple(after), "after_any": tuple(after_any)}
     return e.WorkloadSubmitted(name=name, queue=queue, **_arrival(cpu, count, keys))
 
 

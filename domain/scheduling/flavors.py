@@ -1,10 +1,9 @@
 """Choosing flavors as Kueue does: a verdict on each resource, and one scan of each group."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Final, NamedTuple
-
-from msgspec import Struct
 
 from fairlog.domain.model.objects import FlavorResource
 from fairlog.domain.model.pods import Assignment
@@ -33,7 +32,8 @@ FlavorCursor = tuple[tuple[int, int], ...]
 """For some of a request's groups, the position in the list of flavors at which to begin."""
 
 
-class Plan(Struct, eq=False, gc=False):
+@dataclass(eq=False, slots=True)
+class Plan:
     """Without a `mix`, some pod set found no flavor."""
 
     mix: Mix | None = None

@@ -2,9 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from heapq import heapify, heappop, heappush, merge
-
-from msgspec import Struct
 
 from fairlog.domain.scheduling.blocked import Look, still_holds
 from fairlog.domain.scheduling.bookings import Booked, binds
@@ -24,7 +23,8 @@ from fairlog.domain.state.state import State
 from fairlog.domain.state.workload import QueueRank, Workload
 
 
-class Nomination(Struct, eq=False, gc=False):
+@dataclass(eq=False, slots=True)
+class Nomination:
     """Only a `StrictFIFO` head is nominated with a plan that is not viable."""
 
     workload: Workload

@@ -158,7 +158,7 @@ class Planner(FlavorAssigner):
     def _within_reach(self, counts: tuple[int, ...]) -> Iterator[Mix]:
         mixes = self._mixes(counts, self._is_within_reach)
         if self.state.follows_kueue:
-            mixes = (mix for mix in mixes if self._lacks_only_room(mix))
+            mixes = filter(self._lacks_only_room, mixes)
         yield from islice(mixes, MOST_MIXES_SEARCHED)
         self.mixes_left_out |= next(mixes, None) is not None
 

@@ -1,9 +1,8 @@
 """What a queue could give to a request. This changes only with the configuration."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
-
-from msgspec import Struct
 
 from fairlog.domain.model.pods import Assignment, PodSetAssignment
 from fairlog.domain.state.quota import Account, Demand
@@ -29,7 +28,8 @@ Suitable = tuple[
 """For a kind of pod: each group's place, resources, options and flavors to come; all it covers."""
 
 
-class GroupOptions(Struct, frozen=True, gc=False):
+@dataclass(slots=True)
+class GroupOptions:
     """One resource group, of which one pod set must take a flavor."""
 
     pod_set: int

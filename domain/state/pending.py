@@ -187,7 +187,7 @@ class BlockedUntil:
         self.claims: Bounds = {}
         # and, if it is set, while the nodes lack this room.
         self.room: Shortage | None = None
-        self.passed_over: float = -1  # the last workload, by `order`, whose kind says that it is
+        self.passed_over = -1.0  # the last workload, by `order`, whose kind says that it is
         self.checked = checked  # the tree's version when these last held
         # The rest were refused by a full plan, which stands only until anything changes.
         self.refused: dict[Shape, None] = {}
@@ -222,7 +222,8 @@ class PendingWorkloads:
             del self.alike[key]
 
     def __iter__(self) -> Iterator[Workload]:
-        return (rank[3] for rank in merge(*(shape.members for _, shape in self.heads)))
+        for rank in merge(*(shape.members for _, shape in self.heads)):
+            yield rank[3]
 
     def ahead_of(self, workload: Workload) -> int:
         rank = workload.queue_rank()

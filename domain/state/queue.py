@@ -3,7 +3,6 @@
 from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import chain
 from typing import ClassVar, NamedTuple
 
@@ -27,7 +26,7 @@ _MANY = 200  # so many running workloads are worth an index by flavor
 class Spare(NamedTuple):
     """What a queue's booking takes and leaves at its start, and all that this follows from."""
 
-    basis: object
+    basis: tuple[object, ...]
     replaces: Booking  # the one on record when it was worked out
     assignment: Assignment
     footprint: Footprint
@@ -61,12 +60,18 @@ class Queue(QuotaNode):
         self.spare: Spare | None = None  # only a cache
         self.is_usage_based = spec.usage_based and config.admission_fair_sharing is not None
         self.by_user: dict[str, dict[str, int]] = {}  # running or held, if users have limits
+        self._quota_by_resource: dict[str, int] | None = None
         self._asked_zero: set[Account] = set()  # which a workload has had, unseen in the sums
         self.suitable: dict[object, Suitable] = {}  # what its shapes' flavor options have in common
 
-    @cached_property
+    @property
     def quota_by_resource(self) -> dict[str, int]:
         """The nominal quota or, of a resource that it can only borrow, the most that it can get."""
+        if self._quota_by_resource is None:
+            self._quota_by_resource = self._sum_quotas()
+        return self._quota_by_resource
+
+    def _sum_quotas(self) -> dict[str, int]:
         nominal: Counter[str] = Counter()
         potential: Counter[str] = Counter()
         for pair in self.spec.quotas:

@@ -1,6 +1,7 @@
 """Installed outside the checkout, `fairlog demo` runs. Dependencies are this environment's."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SOURCES = ["pyproject.toml", "README.md", "LICENSE", "domain", "projections", "streams", "src"]
+SOURCES = re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
+"""No more than the image is built from."""
 PIP = ["-m", "pip", "--quiet", "--disable-pip-version-check"]
 
 

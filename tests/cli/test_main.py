@@ -10,7 +10,7 @@ import sys
 import pytest
 from typer.core import TyperOption
 
-import fairlog
+import fairlog.domain.pool
 from fairlog.cli.catalog import COMMANDS
 from fairlog.cli.main import load
 from fairlog.cli.options.common import DEFAULT_URL
@@ -47,7 +47,8 @@ def test_the_examples_in_the_help_use_flags_that_exist(name):
 
 
 def test_the_version(offline):
-    assert offline("--version") == f"fairlog {fairlog.__version__}\n"
+    build = "" if fairlog.domain.pool.__file__.endswith(".py") else " (compiled)"
+    assert offline("--version") == f"fairlog {fairlog.__version__}{build}\n"
 
 
 def test_clients_look_where_the_service_listens():

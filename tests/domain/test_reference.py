@@ -12,6 +12,8 @@ from tests.domain.reference.settle import settle
 from tests.domain.stories import words
 from tests.domain.strategies import examples, histories
 
+pytestmark = pytest.mark.patches_the_engine
+
 POOLS = {
     "quota alone": {"never": {"kueue", "nodes"}},
     "nodes": {"always": {"nodes"}, "never": {"kueue"}},

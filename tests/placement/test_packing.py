@@ -48,11 +48,13 @@ def searches(monkeypatch):
     return made
 
 
+@pytest.mark.patches_the_engine
 def test_sets_that_each_want_whole_nodes_are_refused_without_a_search(searches):
     assert pack(nodes(100, 8), [(60, 7), (60, 5)]) is NoRoom.PROVED
     assert not searches
 
 
+@pytest.mark.patches_the_engine
 def test_a_failed_search_is_repeated_only_once_a_node_that_it_could_use_has_grown(searches):
     pool, shapes = nodes(2, 10), [(1, 7), (1, 5), (2, 4)]
     for event in (b.node("tiny", 1), b.node("busy", 4), b.adopted("old", nodes="busy")):

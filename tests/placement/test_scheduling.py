@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from fairlog.domain.decisions import HoldDropped, HoldPlaced, WorkloadAdmitted, WorkloadPreempted
 from fairlog.domain.scheduling.preemption import domains
 from fairlog.domain.state.queue import ABOVE_ALL
@@ -85,6 +87,7 @@ def contest(seed):
         )
 
 
+@pytest.mark.patches_the_engine
 def test_bounds_on_what_a_domain_costs_change_no_decision(monkeypatch):
     bounded = [decisions for seed in range(30) for decisions in contest(seed)]
     monkeypatch.setattr(domains, "_least_cost", lambda *_: (False, -ABOVE_ALL, 0))

@@ -5,9 +5,8 @@ A search changes use as it goes, and puts it all back before it returns.
 
 import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
-
-from msgspec import Struct
 
 from fairlog.domain.decisions import Reason
 from fairlog.domain.model.objects import FlavorResource
@@ -24,7 +23,8 @@ from fairlog.domain.state.workload import VictimRank, Workload
 Victims = list[tuple[Workload, Reason]]
 
 
-class Targets(Struct):
+@dataclass(slots=True)
+class Targets:
     """With no victims, it is enough that those stop who have been told to."""
 
     victims: Victims

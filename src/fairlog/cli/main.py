@@ -14,6 +14,7 @@ from fairlog import __version__
 from fairlog.cli import exits
 from fairlog.cli.catalog import AFTER_DASHES, COMMANDS, ELSEWHERE, SBATCH_FLAGS, SECTIONS
 from fairlog.cli.output.text import printable
+from fairlog.domain.build import is_compiled
 from fairlog.domain.model.errors import FairlogError
 
 _LEADING_OPTIONS = ("--url", "--pool", "--token", "--request-timeout", "--namespace", "-n")
@@ -141,7 +142,7 @@ def _finish(command: Any) -> None:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print("fairlog", __version__)
+        print(f"fairlog {__version__}{' (compiled)' if is_compiled() else ''}")
         raise typer.Exit
 
 
