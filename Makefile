@@ -30,6 +30,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --python-version 3.13  # the image's, where an error would stop the compiler
 	$(BIN)/lint-imports
 
 services: $(VENV)/installed-dev

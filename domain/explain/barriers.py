@@ -105,7 +105,7 @@ class Barriers:
         within = [own] if own.spec.within_cluster_queue != "Never" else []
         for queue in within + (self._borrowers if own.reclaims else []):
             allowed = {rank[3] for rank in search.allowed(queue, queue.running)}
-            accounts = [*map(queue.accounts.get, self._pairs)]
+            accounts = [queue.accounts[pair] for pair in self._pairs if pair in queue.accounts]
             for *_, other in queue.running:
                 usage, spots = other.footprint.usage, other.footprint.spots
                 if not usage.keys().isdisjoint(accounts) or any(s[0].name in names for s in spots):

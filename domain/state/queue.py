@@ -148,13 +148,11 @@ class Queue(QuotaNode):
             else:
                 sums.pop(priority, None)
 
-    def may_have(self, accounts: list[Account | None], highest: int) -> bool:
+    def may_have(self, accounts: list[Account], highest: int) -> bool:
         """False if no possible victim that runs here, up to that priority, has one of these."""
         for account in accounts:
-            if account is not None and (
-                (account.by_priority and min(account.by_priority) <= highest)
-                or account in self._asked_zero
-            ):
+            sums = account.by_priority
+            if (sums and min(sums) <= highest) or account in self._asked_zero:
                 return True
         return False
 

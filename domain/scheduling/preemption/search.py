@@ -81,7 +81,7 @@ class Search:
 
     def candidates(self, queue: Queue, ranks: Iterable[VictimRank]) -> Iterator[VictimRank]:
         """Those of them that have something contested."""
-        accounts = [*map(queue.accounts.get, self.contested)]
+        accounts = [queue.accounts[pair] for pair in self.contested if pair in queue.accounts]
         if ranks is queue.running:
             if not queue.may_have(accounts, self.highest_in(queue)):
                 return
